@@ -1,0 +1,34 @@
+//! The one trait that a routing algorithm implements.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use switchyard_protocol::{LlmError, Request, Response};
+
+use crate::store::store_of;
+use crate::{Driver, RunContext, StepStream};
+
+/// Decides which model answers a request.
+#[async_trait]
+pub trait Algorithm: Send + Sync + 'static {
+    /// Gets `request` answered, by awaiting model calls on `driver`.
+    async fn route(&self, driver: &Driver, request: Request) -> Result<Response, LlmError>;
+
+    /// What decisions, logs and metrics call this algorithm.
+    fn name(&self) -> &str {
+        "custom"
+    }
+
+    /// Runs [`route`](Self::route) as a stream of steps, with the system's clock and with state
+    /// in this process's memory. Dropping the stream cancels the run.
+    fn run_stream(self: Arc<Self>, request: Request) -> StepStream {
+        self.run_stream_with(request, RunContext::default())
+    }
+
+    /// Like [`run_stream`](Self::run_stream), with the host's store, clock and targets.
+    fn run_stream_with(self: Arc<Self>, request: Request, mut context: RunContext) -> StepStream {
+        let store = context.store.take().unwrap_or_else(|| store_of(&self));
+        let (driver, steps) = Driver::new(self.name(), store, context);
+        StepStream::new(steps, async move { self.route(&driver, request).await })
+    }
+}

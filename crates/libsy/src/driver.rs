@@ -1,0 +1,81 @@
+//! An algorithm's way to its host.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use futures_channel::{mpsc, oneshot};
+use switchyard_protocol::{ErrorKind, LlmError, ModelId, Request, Response};
+
+use crate::{Call, CallLlmRequest, Decision, Purpose, RunContext, ScopedStore, Step, TargetInfo};
+
+/// Passes an algorithm's calls and decisions to the host, and lends it the host's state.
+pub struct Driver {
+    algorithm: Arc<str>,
+    steps: mpsc::UnboundedSender<Step>,
+    store: ScopedStore,
+    context: RunContext,
+}
+
+impl Driver {
+    pub(crate) fn new(
+        algorithm: &str,
+        store: ScopedStore,
+        context: RunContext,
+    ) -> (Self, mpsc::UnboundedReceiver<Step>) {
+        let (steps, receiver) = mpsc::unbounded();
+        (Self { algorithm: algorithm.into(), steps, store, context }, receiver)
+    }
+
+    /// Announces `decision`, and has its model or one of its fallbacks answer `request`.
+    pub async fn answer(&self, request: Request, decision: Decision) -> Result<Response, LlmError> {
+        let call = Call::new(Purpose::Answer, request, decision.candidates().cloned());
+        self.decide(decision);
+        self.call(call).await
+    }
+
+    /// Announces a decision whose answer is already at hand, such as a draft that was accepted.
+    pub fn decide(&self, mut decision: Decision) {
+        decision.algorithm = self.algorithm.to_string();
+        self.send(Step::Decision(decision));
+    }
+
+    /// Has the host make a model call. Several may be awaited at once.
+    pub async fn call(&self, mut call: Call) -> Result<Response, LlmError> {
+        let Some(first) = call.candidates.first() else {
+            return Err(LlmError::new(
+                ErrorKind::Internal,
+                "the algorithm made a call with no candidates",
+            ));
+        };
+        call.request.llm_request.model = Some(first.to_string());
+        let (reply, answer) = oneshot::channel();
+        self.send(Step::CallLlm(CallLlmRequest::new(call, reply)));
+        let dropped = |_| {
+            Err(LlmError::new(
+                ErrorKind::Internal,
+                "the host dropped a model call without answering it",
+            ))
+        };
+        answer.await.unwrap_or_else(dropped)
+    }
+
+    /// State that outlives the request.
+    pub fn store(&self) -> &ScopedStore {
+        &self.store
+    }
+
+    /// The host's time.
+    pub fn now(&self) -> SystemTime {
+        self.context.clock.as_ref().map_or_else(SystemTime::now, |clock| clock.now())
+    }
+
+    /// What the host knows of `model`.
+    pub fn target(&self, model: &ModelId) -> Option<&TargetInfo> {
+        self.context.targets.as_ref()?.get(model)
+    }
+
+    fn send(&self, step: Step) {
+        // The receiver and the run are dropped together, so nobody is left to hear of a failure.
+        let _ = self.steps.unbounded_send(step);
+    }
+}

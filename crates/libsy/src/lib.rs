@@ -1,0 +1,43 @@
+//! Routing algorithms that pick a model for each request, for any host to run.
+//!
+//! An [`Algorithm`] makes no call itself. Its run is a stream of [`Step`]s, and the host answers
+//! each model call in whatever way it likes. Nothing here opens a socket or needs a runtime.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use futures_util::StreamExt;
+//! use switchyard_libsy::algorithms::Passthrough;
+//! use switchyard_libsy::{Algorithm, Step};
+//! use switchyard_protocol::{LlmError, Request, text_response};
+//!
+//! # futures_executor::block_on(async {
+//! let mut steps = Arc::new(Passthrough::new("small", ["big"])).run_stream(Request::default());
+//! while let Some(step) = steps.next().await {
+//!     match step? {
+//!         Step::Decision(decision) => assert_eq!(decision.model.as_str(), "small"),
+//!         Step::CallLlm(call) => call.respond(Ok(text_response(None, "Hello").into())),
+//!         Step::ReturnToAgent(response) => {
+//!             assert_eq!(response.llm_response.into_agg().await?.joined_text(), "Hello");
+//!         }
+//!         _ => {}
+//!     }
+//! }
+//! # Ok::<(), LlmError>(()) }).unwrap();
+//! ```
+
+mod algorithm;
+pub mod algorithms;
+mod context;
+mod decision;
+mod driver;
+mod step;
+mod store;
+
+pub use algorithm::Algorithm;
+pub use async_trait::async_trait;
+pub use context::{Clock, Price, RunContext, SystemClock, TargetInfo};
+pub use decision::{Decision, Evidence, EvidenceValue};
+pub use driver::Driver;
+pub use step::{Call, CallLlmRequest, Purpose, Step, StepStream};
+pub use store::{MemoryStore, ScopedStore, Store, StoreError};

@@ -1,0 +1,139 @@
+//! A run as the host sees it.
+
+use std::ops::Deref;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_channel::{mpsc, oneshot};
+use futures_util::future::{BoxFuture, MaybeDone, maybe_done};
+use futures_util::{FutureExt, Stream, StreamExt};
+use serde::Serialize;
+use switchyard_protocol::{LlmError, ModelId, Request, Response};
+
+use crate::Decision;
+
+type Outcome = Result<Response, LlmError>;
+
+/// A judgement only delays the answer, so one that takes longer than this is given up.
+const JUDGEMENT_DEADLINE: Duration = Duration::from_secs(30);
+
+/// What a run asks of its host, or tells it.
+#[derive(Debug)]
+#[non_exhaustive]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "a run has a handful of steps, and users match on them"
+)]
+pub enum Step {
+    /// Call a model, and [`respond`](CallLlmRequest::respond).
+    CallLlm(CallLlmRequest),
+    /// The algorithm has chosen. A later decision replaces an earlier one.
+    Decision(Decision),
+    /// The last step: what the caller gets.
+    ReturnToAgent(Response),
+}
+
+/// Why a model is called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Purpose {
+    /// The reply goes to the caller. A host that only wants the decision stops here.
+    Answer,
+    /// The algorithm reads the reply, and may then pass it on or discard it.
+    Draft,
+    /// The reply helps to decide, and the caller never sees it.
+    Judgement,
+}
+
+/// A model call that an algorithm wants made.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Call {
+    /// Why.
+    pub purpose: Purpose,
+    /// What to ask. The driver sets its `model` to the first candidate.
+    pub request: Request,
+    /// The targets to try, in order.
+    pub candidates: Vec<ModelId>,
+    /// The longest that the host may take, over all candidates and the whole reply.
+    pub deadline: Option<Duration>,
+}
+
+impl Call {
+    /// A call with the default deadline: 30 seconds for a judgement, and otherwise none.
+    pub fn new(
+        purpose: Purpose,
+        request: Request,
+        candidates: impl IntoIterator<Item = ModelId>,
+    ) -> Self {
+        let deadline = (purpose == Purpose::Judgement).then_some(JUDGEMENT_DEADLINE);
+        Self { purpose, request, candidates: candidates.into_iter().collect(), deadline }
+    }
+}
+
+/// A [`Call`] that waits for the host's answer. Dropping it fails the call.
+#[derive(Debug)]
+pub struct CallLlmRequest {
+    call: Call,
+    reply: oneshot::Sender<Outcome>,
+}
+
+impl CallLlmRequest {
+    pub(crate) fn new(call: Call, reply: oneshot::Sender<Outcome>) -> Self {
+        Self { call, reply }
+    }
+
+    /// Hands the model's reply, or the failure, to the algorithm.
+    pub fn respond(self, result: Result<Response, LlmError>) {
+        // An algorithm may stop waiting, for example once another call has won a race.
+        let _ = self.reply.send(result);
+    }
+
+    /// Whether the algorithm has stopped waiting for this call.
+    pub fn is_abandoned(&self) -> bool {
+        self.reply.is_canceled()
+    }
+}
+
+impl Deref for CallLlmRequest {
+    type Target = Call;
+
+    fn deref(&self) -> &Call {
+        &self.call
+    }
+}
+
+/// The steps of one run. It ends after [`Step::ReturnToAgent`] or an error.
+#[must_use = "a run does nothing unless it is polled"]
+pub struct StepStream {
+    steps: mpsc::UnboundedReceiver<Step>,
+    run: MaybeDone<BoxFuture<'static, Outcome>>,
+}
+
+impl StepStream {
+    pub(crate) fn new(
+        steps: mpsc::UnboundedReceiver<Step>,
+        run: impl Future<Output = Outcome> + Send + 'static,
+    ) -> Self {
+        Self { steps, run: maybe_done(run.boxed()) }
+    }
+}
+
+impl Stream for StepStream {
+    type Item = Result<Step, LlmError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let finished = matches!(self.run, MaybeDone::Gone) || self.run.poll_unpin(cx).is_ready();
+        match self.steps.poll_next_unpin(cx) {
+            Poll::Ready(Some(step)) => Poll::Ready(Some(Ok(step))),
+            _ if finished => Poll::Ready(
+                Pin::new(&mut self.run)
+                    .take_output()
+                    .map(|outcome| outcome.map(Step::ReturnToAgent)),
+            ),
+            _ => Poll::Pending,
+        }
+    }
+}

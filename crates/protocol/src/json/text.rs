@@ -1,0 +1,250 @@
+//! Strings that stay escaped until someone reads them.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// The length of `\uXXXX`.
+const UNIT: usize = 6;
+
+/// A string, held as it appears between the quotes of a JSON text. Cloning it copies nothing.
+///
+/// A decoded `Text` is a slice of the received body and keeps all of it alive. Whatever outlives
+/// a request keeps [`detached`](Self::detached) text instead.
+#[derive(Clone, Default)]
+pub struct Text(Bytes);
+
+impl Text {
+    pub(super) fn from_escaped(bytes: Bytes) -> Self {
+        Self(bytes)
+    }
+
+    /// The string. Half a surrogate pair reads as U+FFFD.
+    pub fn to_str(&self) -> Cow<'_, str> {
+        unescape(&self.0)
+    }
+
+    /// The UTF-8 bytes with their JSON escapes, for work that need not pay for unescaping.
+    #[inline]
+    pub fn escaped(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Whether the string is empty.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether the string is empty or all white space.
+    pub fn is_blank(&self) -> bool {
+        !self.0.first().is_some_and(|byte| byte.is_ascii_graphic() && *byte != b'\\')
+            && self.to_str().trim().is_empty()
+    }
+
+    /// Whether the string starts with `prefix`, which must hold nothing that JSON escapes.
+    pub fn starts_with(&self, prefix: &str) -> bool {
+        self.0.starts_with(prefix.as_bytes())
+    }
+
+    /// The text before and after the first `separator`, without a copy. The separator must be a
+    /// mark that is no part of any escape, such as a comma.
+    pub fn split_once(&self, separator: u8) -> Option<(Self, Self)> {
+        let stands_alone = separator.is_ascii_punctuation() && !b"\\\"/".contains(&separator);
+        let at = memchr::memchr(separator, &self.0).filter(|_| stands_alone)?;
+        Some((Self(self.0.slice(..at)), Self(self.0.slice(at + 1..))))
+    }
+
+    /// Removes and returns the first half of a surrogate pair at the end, where a stream cut one.
+    #[inline]
+    pub fn take_half_character(&mut self) -> Option<Self> {
+        let at = self.0.len().checked_sub(UNIT)?;
+        let is_half = code_unit(&self.0[at..]).is_some_and(|unit| (0xd800..0xdc00).contains(&unit))
+            && self.0[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 0;
+        is_half.then(|| Self(self.0.split_off(at)))
+    }
+
+    /// A copy that does not keep the received body alive.
+    pub fn detached(&self) -> Self {
+        Self(Bytes::copy_from_slice(&self.0))
+    }
+
+    /// The parts with `separator` between them. A single part is not copied.
+    pub fn join<'a>(parts: impl IntoIterator<Item = &'a Self>, separator: &str) -> Self {
+        let mut parts = parts.into_iter().peekable();
+        let Some(first) = parts.next() else { return Self::default() };
+        if parts.peek().is_none() {
+            return first.clone();
+        }
+        let mut joined = TextBuilder::from(first);
+        for part in parts {
+            joined.push_str(separator);
+            joined.push(part);
+        }
+        joined.finish()
+    }
+}
+
+/// Builds a [`Text`] from pieces without unescaping them.
+#[derive(Clone, Debug, Default)]
+pub struct TextBuilder(Vec<u8>);
+
+impl TextBuilder {
+    /// Appends `text`.
+    pub fn push(&mut self, text: &Text) {
+        self.0.extend_from_slice(&text.0);
+    }
+
+    /// Appends `text`.
+    pub fn push_str(&mut self, text: &str) {
+        escape(text.as_bytes(), &mut self.0);
+    }
+
+    /// The number of bytes held.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether nothing is held.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Takes the text, and leaves the builder empty.
+    pub fn finish(&mut self) -> Text {
+        Text(std::mem::take(&mut self.0).into())
+    }
+}
+
+impl From<&Text> for TextBuilder {
+    fn from(text: &Text) -> Self {
+        Self(text.0.to_vec())
+    }
+}
+
+/// Appends UTF-8 `text` to `out` as the contents of a JSON string.
+pub(super) fn escape(mut text: &[u8], out: &mut Vec<u8>) {
+    out.reserve(text.len());
+    while let Some(at) = text.iter().position(|byte| matches!(byte, ..0x20 | b'"' | b'\\')) {
+        out.extend_from_slice(&text[..at]);
+        match text[at] {
+            b'\n' => out.extend_from_slice(b"\\n"),
+            b'\t' => out.extend_from_slice(b"\\t"),
+            b'\r' => out.extend_from_slice(b"\\r"),
+            byte @ (b'"' | b'\\') => out.extend_from_slice(&[b'\\', byte]),
+            byte => out.extend_from_slice(format!("\\u{byte:04x}").as_bytes()),
+        }
+        text = &text[at + 1..];
+    }
+    out.extend_from_slice(text);
+}
+
+/// Reads the contents of a JSON string that the scanner has accepted.
+#[inline]
+pub(super) fn unescape(escaped: &[u8]) -> Cow<'_, str> {
+    let escaped = simdutf8::basic::from_utf8(escaped).unwrap_or_default();
+    match escaped.as_bytes().contains(&b'\\') {
+        true => Cow::Owned(resolve_escapes(escaped)),
+        false => Cow::Borrowed(escaped),
+    }
+}
+
+fn resolve_escapes(mut escaped: &str) -> String {
+    let mut out = String::with_capacity(escaped.len());
+    while let Some(at) = memchr::memchr(b'\\', escaped.as_bytes()) {
+        out.push_str(&escaped[..at]);
+        let escape = &escaped.as_bytes()[at..];
+        let (character, length) = match escape[1] {
+            b'n' => ('\n', 2),
+            b't' => ('\t', 2),
+            b'r' => ('\r', 2),
+            b'b' => ('\u{8}', 2),
+            b'f' => ('\u{c}', 2),
+            b'u' => match char::decode_utf16(escape.chunks(UNIT).map_while(code_unit)).next() {
+                Some(Ok(character)) => (character, character.len_utf16() * UNIT),
+                _ => (char::REPLACEMENT_CHARACTER, UNIT),
+            },
+            itself => (char::from(itself), 2),
+        };
+        out.push(character);
+        escaped = &escaped[at + length..];
+    }
+    out + escaped
+}
+
+#[inline]
+fn code_unit(escape: &[u8]) -> Option<u16> {
+    let digits = escape.strip_prefix(b"\\u")?.get(..4)?;
+    digits
+        .iter()
+        .try_fold(0, |unit, digit| Some(unit << 4 | char::from(*digit).to_digit(16)? as u16))
+}
+
+impl From<&str> for Text {
+    fn from(text: &str) -> Self {
+        let mut builder = TextBuilder::default();
+        builder.push_str(text);
+        builder.finish()
+    }
+}
+
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl PartialEq for Text {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.escaped(), other.escaped())
+            || self.0 == other.0
+            || self.to_str() == other.to_str()
+    }
+}
+
+impl Eq for Text {}
+
+impl PartialEq<str> for Text {
+    fn eq(&self, other: &str) -> bool {
+        self.0.len() >= other.len() && self.to_str() == other
+    }
+}
+
+impl PartialEq<&str> for Text {
+    fn eq(&self, other: &&str) -> bool {
+        self == *other
+    }
+}
+
+impl Hash for Text {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.to_str().hash(state);
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.to_str())
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_str().fmt(f)
+    }
+}
+
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.to_str())
+    }
+}
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(Self::from)
+    }
+}

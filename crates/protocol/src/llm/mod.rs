@@ -1,0 +1,43 @@
+//! Conversations and replies in no provider's terms.
+//!
+//! The serde form of these types is JSON, and is the dict that Python sees. Blocks are flat
+//! objects tagged by `type`, absent values are left out, and `content` may be given as a string.
+
+mod block;
+mod block_serde;
+mod extensions;
+mod fold;
+mod message;
+mod preservation;
+mod request;
+mod response;
+mod settings;
+mod stream;
+mod tool;
+
+pub use block::{
+    Block, BlockKind, CacheMarker, Citation, Media, MediaSource, Opaque, SettingsChange, Signature,
+};
+pub use extensions::ProviderExtensions;
+pub use fold::Fold;
+pub use message::{InstructionBlock, Message, Role};
+pub use preservation::PreservationMetadata;
+pub use request::LlmRequest;
+pub use response::{AggLlmResponse, LlmResponse, Stop, StopReason, Usage, text_response};
+pub use settings::{
+    Continuation, Effort, OutputFormat, OutputParams, ReasoningMode, ReasoningParams,
+    SamplingParams, ServiceParams, ServiceTier,
+};
+pub use stream::{
+    LlmResponseChunk, LlmResponseStream, LlmResponseStreamEvent, ProviderStreamEvent, RawEvent,
+    ReplyStart,
+};
+pub use tool::{
+    Arguments, CallKind, Grammar, Tool, ToolCall, ToolChoice, ToolKind, ToolMode, ToolResult,
+    WebSearch,
+};
+
+/// Lets serde leave out what is absent, empty or off.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

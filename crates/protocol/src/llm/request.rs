@@ -1,0 +1,177 @@
+//! A conversation and its settings.
+
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use crate::json::Outline;
+use crate::{
+    Block, BlockKind, Continuation, InstructionBlock, Message, OutputParams, PreservationMetadata,
+    ProviderExtensions, ReasoningParams, Role, SamplingParams, ServiceParams, Text, Tool,
+    ToolChoice, Usage,
+};
+
+const BYTES_PER_TOKEN: usize = 4;
+/// What providers charge for a typical screenshot.
+const TOKENS_PER_ATTACHMENT: usize = 1500;
+/// The role and delimiters around a message or tool.
+const TOKENS_PER_ENTRY: usize = 4;
+
+/// What a model is asked. Edit it freely: an encoder shows every change and loses nothing else.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LlmRequest {
+    /// The model or route that is asked for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    /// The opening instructions. More of them may lead `messages`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub instruction: Option<InstructionBlock>,
+    /// The turns, oldest first.
+    pub messages: Vec<Message>,
+    /// The tools that the model may use.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tools: Vec<Tool>,
+    /// Whether the model has to call a tool.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tool_choice: Option<ToolChoice>,
+    /// Whether the model may make several calls in one turn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parallel_tool_calls: Option<bool>,
+    /// How tokens are drawn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sampling_params: Option<SamplingParams>,
+    /// How much the model reasons.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reasoning: ReasoningParams,
+    /// Limits and shape of the answer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub output: OutputParams,
+    /// How the provider handles the request.
+    #[serde(skip_serializing_if = "is_default")]
+    pub service: ServiceParams,
+    /// Earlier turns that the server is expected to hold.
+    #[serde(skip_serializing_if = "is_default")]
+    pub continuation: Continuation,
+    /// Whether the reply is streamed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stream: bool,
+    /// What the host knows of the conversation's size. For routing; never sent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: Option<Usage>,
+    /// Unknown members.
+    #[serde(skip_serializing_if = "is_default")]
+    pub extensions: Option<ProviderExtensions>,
+    /// Where the request came from.
+    #[serde(rename = "source", skip_serializing_if = "is_default")]
+    pub preservation: PreservationMetadata<LlmRequest>,
+}
+
+impl LlmRequest {
+    /// The blocks of `instruction` and of the instructing messages that lead `messages`.
+    pub fn instructions(&self) -> impl Iterator<Item = &Block> {
+        let leading = self.messages.iter().take_while(|message| message.role.instructs());
+        self.instruction
+            .iter()
+            .flat_map(|opening| &opening.content)
+            .chain(leading.flat_map(Message::blocks))
+    }
+
+    /// The messages after the leading instructions.
+    pub fn conversation(&self) -> &[Message] {
+        &self.messages
+            [self.messages.iter().take_while(|message| message.role.instructs()).count()..]
+    }
+
+    /// Whether tools are offered, in `tools` or within the conversation.
+    pub fn offers_tools(&self) -> bool {
+        let adds_tools = |block: &Block| matches!(&block.kind, BlockKind::Settings(change) if !change.add_tools.is_empty());
+        !self.tools.is_empty() || self.messages.iter().flat_map(Message::blocks).any(adds_tools)
+    }
+
+    /// Puts `text` ahead of the caller's instructions.
+    pub fn prepend_instruction(&mut self, text: impl Into<Text>) {
+        let content = &mut self.instruction.get_or_insert_default().content;
+        content.insert(
+            usize::from(content.first().is_some_and(Block::is_billing_line)),
+            Block::text(text),
+        );
+    }
+
+    /// Adds `text` as the user's last words, after everything that a provider may have cached.
+    pub fn append_note(&mut self, text: impl Into<Text>) {
+        match self.messages.last_mut() {
+            Some(last) if last.role == Role::User => last.content.push(Block::text(text)),
+            _ => self.messages.push(Message::text(Role::User, text)),
+        }
+    }
+
+    /// A rough size of the prompt in tokens, from the size of its text. No tokenizer is run.
+    pub fn estimated_tokens(&self) -> u64 {
+        let opening = self.instruction.iter().flat_map(|opening| &opening.content);
+        let blocks = opening.chain(self.messages.iter().flat_map(Message::blocks)).map(block_bytes);
+        let bytes: usize = blocks.chain(self.tools.iter().map(tool_bytes)).sum();
+        (bytes.div_ceil(BYTES_PER_TOKEN) + self.messages.len() * TOKENS_PER_ENTRY) as u64
+    }
+
+    /// The body that this was decoded from, if nothing that is sent has changed but `model`.
+    pub fn untouched_body(&self) -> Option<&Outline> {
+        self.preservation.body_if(|decoded| self.sent_fields() == decoded.sent_fields())
+    }
+
+    fn sent_fields(&self) -> impl PartialEq {
+        let Self {
+            model: _,
+            usage: _,
+            preservation: _,
+            instruction,
+            messages,
+            tools,
+            tool_choice,
+            parallel_tool_calls,
+            sampling_params,
+            reasoning,
+            output,
+            service,
+            continuation,
+            stream,
+            extensions,
+        } = self;
+        let settings =
+            (sampling_params, reasoning, output, service, continuation, stream, extensions);
+        (settings, instruction, tools, tool_choice, parallel_tool_calls, messages)
+    }
+}
+
+impl Block {
+    /// Whether this is the line with which Claude Code opens its instructions. Anthropic takes it
+    /// out only if it comes first, and anywhere else it just spoils the prompt cache.
+    pub fn is_billing_line(&self) -> bool {
+        self.as_text().is_some_and(|text| text.starts_with("x-anthropic-billing-header:"))
+    }
+}
+
+fn block_bytes(block: &Block) -> usize {
+    match &block.kind {
+        BlockKind::Text(text)
+        | BlockKind::Refusal(text)
+        | BlockKind::Reasoning(text)
+        | BlockKind::ToolReference(text) => text.escaped().len(),
+        BlockKind::Image(_) | BlockKind::Document(_) | BlockKind::Audio(_) => {
+            TOKENS_PER_ATTACHMENT * BYTES_PER_TOKEN
+        }
+        BlockKind::ToolCall(call) => call.name.escaped().len() + call.arguments.size(),
+        BlockKind::ToolResult(result) => {
+            result.content.iter().flat_map(Block::seen_through).map(block_bytes).sum()
+        }
+        BlockKind::Settings(change) => change.add_tools.iter().map(tool_bytes).sum(),
+        BlockKind::Opaque(_) => 0,
+    }
+}
+
+fn tool_bytes(tool: &Tool) -> usize {
+    TOKENS_PER_ENTRY * BYTES_PER_TOKEN
+        + tool.name.escaped().len()
+        + tool.description.as_ref().map_or(0, |text| text.escaped().len())
+        + tool.parameters.as_ref().map_or(0, |schema| schema.as_bytes().len())
+        + tool.tools.iter().map(tool_bytes).sum::<usize>()
+}
