@@ -1,0 +1,32 @@
+"""Black-box test kit: a gateway process, a scripted provider, and the official SDKs as judges."""
+
+from .gateway import Gateway, passthrough_config
+from .readers import Reply, read, sse_events
+from .rules import violations
+from .upstream import Cut, Pause, Script, Seen, Upstream
+from .wire import CHAT, FORMATS, MESSAGES, PATHS, RESPONSES, Turn, answer, ask, buffered, events, sse
+
+__all__ = [
+    "CHAT",
+    "FORMATS",
+    "MESSAGES",
+    "PATHS",
+    "RESPONSES",
+    "Cut",
+    "Gateway",
+    "Pause",
+    "Reply",
+    "Script",
+    "Seen",
+    "Turn",
+    "Upstream",
+    "answer",
+    "ask",
+    "buffered",
+    "events",
+    "passthrough_config",
+    "read",
+    "sse",
+    "sse_events",
+    "violations",
+]
