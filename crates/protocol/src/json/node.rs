@@ -390,7 +390,8 @@ impl FromNode<'_> for u64 {
         let exact = (node.token().kind == Kind::Number).then(|| node.literal().parse().ok())?;
         // Some languages write every number with a fraction.
         exact.or_else(|| {
-            node.to::<f64>().filter(|n| *n >= 0.0 && n.fract() == 0.0).map(|n| n as u64)
+            let fits = |n: &f64| (0.0..Self::MAX as f64).contains(n) && n.fract() == 0.0;
+            node.to::<f64>().filter(fits).map(|n| n as u64)
         })
     }
 }

@@ -47,6 +47,7 @@ impl Outline {
     }
 
     /// The body with each named member replaced or added, or removed if it is given no value.
+    /// Of two edits with one name the last counts.
     pub fn splice(&self, edits: &[(&str, Option<RawJson>)]) -> Bytes {
         let growth = edits
             .iter()
@@ -55,7 +56,7 @@ impl Outline {
         out.extend_from_slice(&self.bytes[..self.opening]);
         let (mut read, mut is_empty) = (self.opening, true);
         for member in &self.members {
-            let value = match edits.iter().find(|(name, _)| self.is_named(member, name)) {
+            let value = match edits.iter().rfind(|(name, _)| self.is_named(member, name)) {
                 Some((_, edit)) => edit.as_ref().map(RawJson::as_bytes),
                 None => Some(&self.bytes[member.value.clone()]),
             };
@@ -68,8 +69,9 @@ impl Outline {
             }
             read = member.value.end;
         }
-        for (name, value) in edits {
-            if let (Some(value), None) = (value, self.get(name)) {
+        for (n, (name, value)) in edits.iter().enumerate() {
+            let is_last = edits[n + 1..].iter().all(|(later, _)| later != name);
+            if let (Some(value), None, true) = (value, self.get(name), is_last) {
                 if !std::mem::take(&mut is_empty) {
                     out.push(b',');
                 }

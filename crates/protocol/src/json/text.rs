@@ -45,9 +45,23 @@ impl Text {
             && self.to_str().trim().is_empty()
     }
 
-    /// Whether the string starts with `prefix`, which must hold nothing that JSON escapes.
+    /// Whether the string starts with `prefix`. Only as much is unescaped as it takes to tell.
     pub fn starts_with(&self, prefix: &str) -> bool {
-        self.0.starts_with(prefix.as_bytes())
+        let (mut escaped, mut prefix) = (self.escaped(), prefix.as_bytes());
+        let mut buffer = [0; 4];
+        while !prefix.is_empty() {
+            let (bytes, length) = match escaped {
+                [] => return false,
+                [b'\\', ..] => {
+                    let (character, length) = resolve_escape(escaped);
+                    (character.encode_utf8(&mut buffer).as_bytes(), length)
+                }
+                _ => (&escaped[..1], 1),
+            };
+            let Some(rest) = prefix.strip_prefix(bytes) else { return false };
+            (escaped, prefix) = (&escaped[length..], rest);
+        }
+        true
     }
 
     /// The text before and after the first `separator`, without a copy. The separator must be a
@@ -156,23 +170,28 @@ fn resolve_escapes(mut escaped: &str) -> String {
     let mut out = String::with_capacity(escaped.len());
     while let Some(at) = memchr::memchr(b'\\', escaped.as_bytes()) {
         out.push_str(&escaped[..at]);
-        let escape = &escaped.as_bytes()[at..];
-        let (character, length) = match escape[1] {
-            b'n' => ('\n', 2),
-            b't' => ('\t', 2),
-            b'r' => ('\r', 2),
-            b'b' => ('\u{8}', 2),
-            b'f' => ('\u{c}', 2),
-            b'u' => match char::decode_utf16(escape.chunks(UNIT).map_while(code_unit)).next() {
-                Some(Ok(character)) => (character, character.len_utf16() * UNIT),
-                _ => (char::REPLACEMENT_CHARACTER, UNIT),
-            },
-            itself => (char::from(itself), 2),
-        };
+        let (character, length) = resolve_escape(&escaped.as_bytes()[at..]);
         out.push(character);
         escaped = &escaped[at + length..];
     }
     out + escaped
+}
+
+/// The character that `escape` starts with, and the number of bytes that spell it.
+#[inline]
+fn resolve_escape(escape: &[u8]) -> (char, usize) {
+    match escape[1] {
+        b'n' => ('\n', 2),
+        b't' => ('\t', 2),
+        b'r' => ('\r', 2),
+        b'b' => ('\u{8}', 2),
+        b'f' => ('\u{c}', 2),
+        b'u' => match char::decode_utf16(escape.chunks(UNIT).map_while(code_unit)).next() {
+            Some(Ok(character)) => (character, character.len_utf16() * UNIT),
+            _ => (char::REPLACEMENT_CHARACTER, UNIT),
+        },
+        itself => (char::from(itself), 2),
+    }
 }
 
 #[inline]
