@@ -1,6 +1,6 @@
 //! From a stream's chunks to a whole reply, and back.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::mem::take;
 
 use crate::json::TextBuilder;
@@ -33,7 +33,7 @@ impl Fold {
             Chunk::Stop(stop) => (self.reply.stop, self.stopped) = ((**stop).clone(), true),
             Chunk::Error(error) => return Err(error.clone()),
             Chunk::End | Chunk::BlockEnd { .. } => {}
-            _ => self.push_to_block(chunk),
+            _ => self.push_to_block(chunk)?,
         }
         if self.bytes > Self::MAX_BYTES {
             return Err(LlmError::new(ErrorKind::Decode, "the reply is larger than 64 MiB"));
@@ -53,27 +53,36 @@ impl Fold {
         Ok(AggLlmResponse { content: content.collect(), ..self.reply })
     }
 
-    fn push_to_block(&mut self, chunk: &Chunk) {
-        let Some(index) = chunk.index() else { return };
-        if !self.blocks.contains_key(&index) {
-            let Some(mut block) = chunk.opened_block() else { return };
-            let text = block.take_streamed();
-            self.bytes += size_of::<Block>() + text.escaped().len();
-            self.blocks.insert(index, (block, TextBuilder::from(&text)));
-        }
-        let Some((block, text)) = self.blocks.get_mut(&index) else { return };
+    fn push_to_block(&mut self, chunk: &Chunk) -> Result<(), LlmError> {
+        let Some(index) = chunk.index() else { return Ok(()) };
+        self.bytes += match chunk.delta() {
+            Some(delta) => delta.escaped().len(),
+            // These are few, and their serde form covers whatever they may hold.
+            None => serde_json::to_vec(chunk).map_or(0, |json| json.len()),
+        };
+        let (block, text) = match self.blocks.entry(index) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => match chunk.opened_block() {
+                Some(mut block) => {
+                    self.bytes += size_of::<Block>();
+                    let text = TextBuilder::from(&block.take_streamed());
+                    entry.insert((block, text))
+                }
+                None if chunk.delta().is_some() => {
+                    let message =
+                        format!("arguments arrived for block {index} before its tool call");
+                    return Err(LlmError::new(ErrorKind::Decode, message));
+                }
+                None => return Ok(()),
+            },
+        };
         match chunk {
-            Chunk::Citation { citation, .. } => {
-                self.bytes += size_of_val(&**citation) + citation.url.escaped().len();
-                block.citations.push((**citation).clone());
-            }
+            Chunk::Citation { citation, .. } => block.citations.push((**citation).clone()),
             Chunk::Signature { signature, .. } => block.signature = Some(signature.clone()),
             Chunk::Extensions { extensions, .. } => block.extensions = Some(extensions.clone()),
-            _ => chunk.delta().into_iter().for_each(|delta| {
-                self.bytes += delta.escaped().len();
-                text.push(delta);
-            }),
+            _ => chunk.delta().into_iter().for_each(|delta| text.push(delta)),
         }
+        Ok(())
     }
 }
 
@@ -89,7 +98,7 @@ impl Chunk {
     pub fn opened_block(&self) -> Option<Block> {
         match self {
             Self::BlockStart { block, .. } => Some((**block).clone()),
-            Self::TextDelta { .. } => Some(Block::text(Text::default())),
+            Self::TextDelta { .. } | Self::Citation { .. } => Some(Block::text(Text::default())),
             Self::RefusalDelta { .. } => Some(BlockKind::Refusal(Text::default()).into()),
             Self::ReasoningDelta { .. } | Self::Signature { .. } => {
                 Some(Block::reasoning(Text::default()))
