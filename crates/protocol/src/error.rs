@@ -101,6 +101,7 @@ pub struct Overflow {
 pub struct LlmError(Box<Details>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Details {
     kind: ErrorKind,
     message: String,

@@ -3,6 +3,7 @@
 //! Serde's own tagging buffers values, which would round the numbers inside a [`RawJson`].
 
 use std::fmt;
+use std::mem::take;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -37,6 +38,13 @@ macro_rules! form {
             #[serde(rename = "type")]
             tag: Option<Tag>,
             $($(#[$attribute])* #[serde(skip_serializing_if = "is_default")] $field: $type,)*
+        }
+
+        impl Form {
+            /// A member that was given and has not been taken.
+            fn leftover(&self) -> Option<&'static str> {
+                None$(.or((!is_default(&self.$field)).then_some(stringify!($field))))*
+            }
         }
     };
 }
@@ -80,9 +88,21 @@ impl Serialize for Block {
 impl<'de> Deserialize<'de> for Block {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut form = Form::deserialize(deserializer)?;
-        let kind = form.take_kind().map_err(de::Error::missing_field)?;
-        let Form { cache, signature, item_id, phase, citations, extensions, .. } = form;
-        Ok(Self { kind, cache, signature, item_id, phase, citations, extensions })
+        let block = Self {
+            kind: form.take_kind().map_err(de::Error::missing_field)?,
+            cache: form.cache.take(),
+            signature: form.signature.take(),
+            item_id: form.item_id.take(),
+            phase: form.phase.take(),
+            citations: take(&mut form.citations),
+            extensions: form.extensions.take(),
+        };
+        match form.leftover() {
+            Some(field) => {
+                Err(de::Error::custom(format!("field `{field}` has no place in this block")))
+            }
+            None => Ok(block),
+        }
     }
 }
 
@@ -153,14 +173,14 @@ impl Form {
                 id: self.id.take().ok_or("id")?,
                 name: self.name.take().ok_or("name")?,
                 namespace: self.namespace.take(),
-                kind: self.kind,
+                kind: take(&mut self.kind),
                 arguments: self.arguments.take().map(Arguments::from_form).unwrap_or_default(),
             }),
             Tag::ToolResult => BlockKind::ToolResult(ToolResult {
                 call_id: self.call_id.take().ok_or("call_id")?,
                 content: self.content.take().unwrap_or_default(),
-                is_error: self.is_error,
-                kind: self.kind,
+                is_error: take(&mut self.is_error),
+                kind: take(&mut self.kind),
             }),
             Tag::ToolReference => BlockKind::ToolReference(self.name.take().ok_or("name")?),
             Tag::Settings => BlockKind::Settings(self.change.take().ok_or("change")?),
@@ -175,8 +195,8 @@ impl Form {
 
     fn take_media(&mut self) -> Result<Box<Media>, &'static str> {
         let source = (self.data.take().map(MediaSource::Base64))
-            .or(self.file_id.take().map(MediaSource::FileId))
-            .or(self.url.take().map(MediaSource::Url))
+            .or_else(|| self.file_id.take().map(MediaSource::FileId))
+            .or_else(|| self.url.take().map(MediaSource::Url))
             .ok_or("url")?;
         let (media_type, name, detail) =
             (self.media_type.take(), self.name.take(), self.detail.take());

@@ -5,6 +5,7 @@
 
 mod block;
 mod block_serde;
+mod chunk_serde;
 mod extensions;
 mod fold;
 mod message;

@@ -20,19 +20,14 @@ pub type LlmResponseStream = Pin<Box<dyn Stream<Item = LlmResponseStreamEvent> +
 ///
 /// A stream needs only deltas and a `Stop`: a text, refusal or reasoning block starts with its
 /// first delta, and every block ends with the reply. A stream that ends without `Stop` was cut.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum LlmResponseChunk {
     /// The reply begins.
     Start(Box<ReplyStart>),
     /// A block begins, with whatever it holds so far.
-    BlockStart {
-        index: usize,
-        #[serde(deserialize_with = "by_way_of_json")]
-        block: Box<Block>,
-    },
+    BlockStart { index: usize, block: Box<Block> },
     /// More text.
     TextDelta { index: usize, text: Text },
     /// More of a refusal.
@@ -46,11 +41,7 @@ pub enum LlmResponseChunk {
     /// The block's signature, in place of any earlier one.
     Signature { index: usize, signature: Box<Signature> },
     /// The block's unknown members, in place of any earlier ones.
-    Extensions {
-        index: usize,
-        #[serde(deserialize_with = "by_way_of_json")]
-        extensions: ProviderExtensions,
-    },
+    Extensions { index: usize, extensions: ProviderExtensions },
     /// The block is whole.
     BlockEnd { index: usize },
     /// The counts so far, in place of any earlier ones.
@@ -61,15 +52,6 @@ pub enum LlmResponseChunk {
     End,
     /// The reply has failed, and nothing follows.
     Error(LlmError),
-}
-
-/// Serde buffers the members of a tagged enum, and raw JSON cannot be read from its buffer.
-fn by_way_of_json<'de, D, T>(deserializer: D) -> Result<T, D::Error>
-where
-    D: serde::Deserializer<'de>,
-    T: serde::de::DeserializeOwned,
-{
-    T::deserialize(Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
 
 impl LlmResponseChunk {
