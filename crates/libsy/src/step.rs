@@ -15,9 +15,6 @@ use crate::Decision;
 
 type Outcome = Result<Response, LlmError>;
 
-/// A judgement only delays the answer, so one that takes longer than this is given up.
-const JUDGEMENT_DEADLINE: Duration = Duration::from_secs(30);
-
 /// What a run asks of its host, or tells it.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -62,13 +59,16 @@ pub struct Call {
 }
 
 impl Call {
-    /// A call with the default deadline: 30 seconds for a judgement, and otherwise none.
+    /// A judgement only delays the answer, so by default it is given up after this long.
+    pub const JUDGEMENT_DEADLINE: Duration = Duration::from_secs(30);
+
+    /// A call with the default deadline, which only a judgement has.
     pub fn new(
         purpose: Purpose,
         request: Request,
         candidates: impl IntoIterator<Item = ModelId>,
     ) -> Self {
-        let deadline = (purpose == Purpose::Judgement).then_some(JUDGEMENT_DEADLINE);
+        let deadline = (purpose == Purpose::Judgement).then_some(Self::JUDGEMENT_DEADLINE);
         Self { purpose, request, candidates: candidates.into_iter().collect(), deadline }
     }
 }

@@ -1,5 +1,66 @@
 //! The built-in algorithms. Each is written against the public API alone.
+//!
+//! Build one from its config type, or from a route's table with [`from_table`]:
+//!
+//! ```
+//! use serde_json::json;
+//! use switchyard_libsy::algorithms;
+//!
+//! let table = json!({"type": "auto", "capable_target": "big", "efficient_target": "small"});
+//! let route = algorithms::from_table(table, &[])?;
+//! assert_eq!(route.algorithm().name(), "stage_router");
+//! assert_eq!(route.answer_targets(), ["big".into(), "small".into()]);
+//! # Ok::<(), algorithms::ConfigError>(())
+//! ```
+//!
+//! # Evidence
+//!
+//! A [`Decision`](crate::Decision) of a built-in algorithm carries those of these keys that apply.
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `source` | The rule that decided: `llm-classifier`, `retained`, `fail_open`, `fall_open`, `escalation`, `fallback`, `override`, `capable_hold`, `dimensions`, `advisor`, `plan`, `handoff` or `execute` |
+//! | `tier`, `group` | `capable` or `efficient`; a custom classifier's group |
+//! | `judge` | The judge or advisor, if one was asked |
+//! | `reason_code` | With `judge`, why there was no verdict: `timeout`, `transport`, `upstream_5xx`, `upstream_non_5xx`, `invalid_response`, `client_error`, `parse_error` or `invalid_verdict`. Without, why a draft failed: `context_window`, `transport` or `unavailable` |
+//! | `score`, `rule` | A judge's probability that the efficient model succeeds, and the rule that it cited |
+//! | `threshold` | What `score` or `confidence` was compared with |
+//! | `severity`, `spinning`, `exploring`, `production_intensity` | The stage signals, from 0 to 1 |
+//! | `probability`, `confidence` | How much those favour the capable tier, and how far that is from even |
+//! | `failure` | The worst kind of failure among the recent tool results |
+//! | `repeated_failure`, `compacted`, `tests_passed` | Flags, present when on |
+//! | `verdict` | Escalation: `continue`, `pending`, `escalate` or `latched`. Advisor: `approve`, `redo` or `fail_open` |
+//! | `streak` | Escalation's objections in a row |
+//! | `trigger` | Why the advisor was asked: `no_tool_call`, `pattern` or `stall` |
+//! | `discarded_input_tokens`, `discarded_cached_tokens`, `discarded_cache_creation_tokens`, `discarded_output_tokens` | What a discarded draft used. The first leaves out the next two |
 
+mod advisor;
+mod affinity;
+mod classifier;
+mod composite;
+mod config;
+mod draft;
+mod judge;
+mod memory;
+mod noop;
 mod passthrough;
+mod plan_execute;
+mod random;
+mod signals;
+mod stage;
+mod subagents;
+mod tier;
 
+pub use advisor::{Advisor, AdvisorConfig, GateTrigger, ReviewConfig};
+pub use affinity::ClassifyTrigger;
+pub use classifier::*;
+pub use composite::{Composite, CompositeConfig};
+pub use config::{ConfigError, Configured, TableSchema, TargetMention, from_table, table_schemas};
+pub use judge::{JudgeConfig, RatingConfig, ResponseFormatType, VerdictConfig};
+pub use noop::Noop;
 pub use passthrough::Passthrough;
+pub use plan_execute::{PlanExecute, PlanExecuteConfig};
+pub use random::{Random, RandomConfig};
+pub use signals::ToolSemantics;
+pub use stage::{HandoffNotes, Picker, StageConfig, StageRouter, StageRouterConfig};
+pub use subagents::Subagents;

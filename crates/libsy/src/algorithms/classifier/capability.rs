@@ -1,0 +1,101 @@
+//! A judge rates the task before any model works on it.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use switchyard_protocol::{LlmError, Request, Response};
+
+use crate::algorithms::affinity::Affinity;
+use crate::algorithms::config::{ConfigError, RouteTable, TargetMention};
+use crate::algorithms::judge::{Rater, Rating, RatingConfig};
+use crate::algorithms::tier::{Tier, Tiers};
+use crate::{Algorithm, Decision, Driver, async_trait};
+
+/// A judge rates how likely the weak model is to solve the task. Without a verdict, the strong
+/// model answers.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CapabilityConfig {
+    /// The target that judges.
+    pub classifier_target: String,
+    /// The target for hard tasks.
+    pub strong_target: String,
+    /// The target for the rest.
+    pub weak_target: String,
+    /// How the judge's rating picks between them.
+    #[serde(flatten)]
+    pub rating: RatingConfig,
+}
+
+impl CapabilityConfig {
+    /// Has `judge` pick between `strong` and `weak`.
+    pub fn new(judge: &str, strong: &str, weak: &str, rating: RatingConfig) -> Self {
+        Self {
+            classifier_target: judge.into(),
+            strong_target: strong.into(),
+            weak_target: weak.into(),
+            rating,
+        }
+    }
+}
+
+/// Picks a tier from a judge's rating of the task.
+#[derive(Debug)]
+pub struct CapabilityClassifier {
+    tiers: Tiers,
+    rater: Rater,
+    affinity: Affinity,
+}
+
+impl CapabilityClassifier {
+    /// Checks `config`, and builds the algorithm.
+    pub fn new(config: CapabilityConfig) -> Result<Self, ConfigError> {
+        let rating = &config.rating;
+        Ok(Self {
+            tiers: Tiers::new(&config.strong_target, &config.weak_target),
+            rater: Rater::new(&config.classifier_target, rating)?,
+            affinity: Affinity::new(rating.classify_trigger, rating.message_hash_fallback)?,
+        })
+    }
+
+    async fn decide(&self, driver: &Driver, request: &Request) -> Decision {
+        let memory = self.affinity.memory(driver, "tier", request);
+        if !self.affinity.judges_again(request)
+            && let Some(tier) = memory.recall().await
+        {
+            return self.tiers.pick(tier, "retained", "the pick made earlier in the conversation");
+        }
+        let rating = self.rater.rate(driver, request).await;
+        let tier = rating.map_or(Tier::Capable, Rating::tier);
+        memory.update(|kept| *kept = Some(tier)).await;
+        self.rater.decide(&self.tiers, rating, tier)
+    }
+}
+
+#[async_trait]
+impl Algorithm for CapabilityClassifier {
+    async fn route(&self, driver: &Driver, request: Request) -> Result<Response, LlmError> {
+        let decision = self.decide(driver, &request).await;
+        driver.answer(request, decision).await
+    }
+
+    fn name(&self) -> &str {
+        super::NAME
+    }
+}
+
+impl RouteTable for CapabilityConfig {
+    fn mentions(&self) -> Vec<TargetMention> {
+        vec![
+            TargetMention::answer(&["weak_target"], &self.weak_target),
+            TargetMention::answer(&["strong_target"], &self.strong_target),
+            TargetMention::judge(&["classifier_target"], &self.classifier_target),
+        ]
+    }
+
+    fn build(self) -> Result<Arc<dyn Algorithm>, ConfigError> {
+        Ok(Arc::new(CapabilityClassifier::new(self)?))
+    }
+}

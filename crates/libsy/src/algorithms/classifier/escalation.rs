@@ -1,0 +1,256 @@
+//! The weak model works until a judge finds it stuck.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use switchyard_protocol::{
+    AggLlmResponse, ErrorKind, LlmError, LlmRequest, Message, RawJson, Request, Response, Role,
+};
+
+use crate::algorithms::config::{ConfigError, RouteTable, TargetMention, ensure_at_least};
+use crate::algorithms::draft::Draft;
+use crate::algorithms::judge::{Judge, NoVerdict, ResponseFormatType, VerdictConfig, transcript};
+use crate::algorithms::memory::{HOUR, Memory, Owner};
+use crate::algorithms::tier::{Tier, Tiers};
+use crate::{Algorithm, Decision, Driver, async_trait};
+
+const PROMPT: &str = include_str!("escalation.txt");
+const SCHEMA: &str = r#"{"type": "object", "additionalProperties": false,
+"required": ["escalate", "reason"],
+"properties": {"escalate": {"type": "boolean"}, "reason": {"type": "string"}}}"#;
+
+/// The most characters that the judge is shown: of the instructions, of each opening message, of
+/// all opening messages, and in all.
+const INSTRUCTION_CHARS: usize = 1_000;
+const OPENING_MESSAGE_CHARS: usize = 4_000;
+const OPENING_CHARS: usize = 9_000;
+const DIGEST_CHARS: usize = 18_000;
+
+/// The weak model answers, and a judge reads each reply before the caller does. Once the judge has
+/// objected often enough in a row, the strong model has the rest of the conversation.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct EscalationConfig {
+    /// The target that judges.
+    pub classifier_target: String,
+    /// The target that takes over.
+    pub strong_target: String,
+    /// The target that starts.
+    pub weak_target: String,
+    /// What the judge sees, and how often it has to object.
+    #[serde(default)]
+    pub escalation: EscalationRules,
+    /// How the judge is asked.
+    #[serde(flatten)]
+    pub verdict: VerdictConfig,
+}
+
+impl EscalationConfig {
+    /// Has `judge` watch `weak`, and hand over to `strong`.
+    pub fn new(judge: &str, strong: &str, weak: &str) -> Self {
+        Self {
+            classifier_target: judge.into(),
+            strong_target: strong.into(),
+            weak_target: weak.into(),
+            escalation: EscalationRules::default(),
+            verdict: VerdictConfig::default(),
+        }
+    }
+}
+
+/// What an escalation judge sees, and how often it has to object.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct EscalationRules {
+    /// The objections in a row that it takes. More than 1 needs a session id.
+    pub confirmations: u64,
+    /// The recent messages that the judge sees.
+    pub recent_turn_window: usize,
+    /// The most characters that it sees of each. At least 50.
+    pub window_message_chars: usize,
+}
+
+impl Default for EscalationRules {
+    fn default() -> Self {
+        Self { confirmations: 2, recent_turn_window: 28, window_message_chars: 500 }
+    }
+}
+
+impl EscalationRules {
+    fn check(&self) -> Result<(), ConfigError> {
+        ensure_at_least("confirmations", self.confirmations, 1)?;
+        ensure_at_least("recent_turn_window", self.recent_turn_window as u64, 1)?;
+        ensure_at_least("window_message_chars", self.window_message_chars as u64, 50)
+    }
+}
+
+/// Moves a conversation to the strong model once a judge finds the weak one stuck.
+#[derive(Debug)]
+pub struct EscalationClassifier {
+    tiers: Tiers,
+    judge: Judge,
+    rules: EscalationRules,
+    /// No provider enforces the verdict's schema, so it is enforced here.
+    checks_shape: bool,
+}
+
+impl EscalationClassifier {
+    /// Checks `config`, and builds the algorithm.
+    pub fn new(config: EscalationConfig) -> Result<Self, ConfigError> {
+        config.escalation.check().map_err(|error| error.within("escalation"))?;
+        let schema = ("EscalationVerdict", RawJson::parse(SCHEMA).expect("the schema is JSON"));
+        let judges = vec![config.classifier_target.into()];
+        Ok(Self {
+            tiers: Tiers::new(&config.strong_target, &config.weak_target),
+            judge: Judge::structured(judges, &config.verdict, PROMPT, schema)?,
+            rules: config.escalation,
+            checks_shape: config.verdict.response_format_type == ResponseFormatType::JsonObject,
+        })
+    }
+
+    /// The decision, and the draft if that is the answer.
+    async fn decide(
+        &self,
+        driver: &Driver,
+        request: &Request,
+        streak: &Memory<'_, u64>,
+    ) -> Result<(Decision, Option<Draft>), LlmError> {
+        let needed = self.rules.confirmations;
+        if streak.recall().await >= needed {
+            let reason = "the conversation was escalated earlier";
+            let decision = self.tiers.pick(Tier::Capable, "escalation", reason);
+            return Ok((decision.with_evidence("verdict", "latched"), None));
+        }
+        let draft = match Draft::write(driver, request, &self.tiers.efficient).await {
+            Ok(draft) => draft,
+            Err(error) => return Ok((self.stand_in(error)?, None)),
+        };
+        let shown = self.digest(&request.llm_request, &draft.reply);
+        let objects = self.judge.verdict(driver, request, shown, |json| self.read(json)).await;
+        let count = streak.update(|streak| {
+            // Another request may have escalated while this one was judged.
+            if *streak < needed {
+                *streak = objects.map_or(*streak, |objects| if objects { *streak + 1 } else { 0 });
+            }
+            *streak
+        });
+        let count = count.await;
+        let decision = self.judge.explain(self.follow(objects, count), objects.err());
+        let decision = decision.with_evidence("streak", count as f64);
+        Ok(if count >= needed { (draft.discard(decision), None) } else { (decision, Some(draft)) })
+    }
+
+    fn follow(&self, objects: Result<bool, NoVerdict>, streak: u64) -> Decision {
+        let needed = self.rules.confirmations;
+        if streak >= needed {
+            let reason = "the judge finds the weak model stuck";
+            let decision = self.tiers.pick(Tier::Capable, "escalation", reason);
+            return decision.with_evidence("verdict", "escalate");
+        }
+        let stay = |source, reason| self.tiers.pick_alone(Tier::Efficient, source, reason);
+        match objects {
+            Ok(true) => stay("escalation", format!("objection {streak} of {needed} by the judge"))
+                .with_evidence("verdict", "pending"),
+            Ok(false) => stay("escalation", "the judge sees progress".into())
+                .with_evidence("verdict", "continue"),
+            Err(failure) => stay("fail_open", format!("the judge {failure}")),
+        }
+    }
+
+    /// Gives this one turn to the strong model, unless it would fail in the same way.
+    fn stand_in(&self, error: LlmError) -> Result<Decision, LlmError> {
+        let (code, reason) = match error.kind() {
+            ErrorKind::ContextOverflow => ("context_window", "too long for the weak model"),
+            ErrorKind::Transport => ("transport", "the connection to the weak model failed"),
+            ErrorKind::Provider
+            | ErrorKind::Overloaded
+            | ErrorKind::RateLimited
+            | ErrorKind::OutOfCredit
+            | ErrorKind::Permission
+            | ErrorKind::ContentPolicy
+            | ErrorKind::Unsupported
+            | ErrorKind::Decode => ("unavailable", "the weak model could not answer"),
+            _ => return Err(error),
+        };
+        let decision = self.tiers.pick_alone(Tier::Capable, "fallback", reason);
+        Ok(decision.with_evidence("reason_code", code))
+    }
+
+    fn read(&self, verdict: &Value) -> Option<bool> {
+        let is_exact = verdict.as_object()?.len() == 2 && verdict["reason"].is_string();
+        verdict["escalate"].as_bool().filter(|_| is_exact || !self.checks_shape)
+    }
+
+    /// The instructions, the task, and the recent messages up to and including `reply`.
+    fn digest(&self, request: &LlmRequest, reply: &AggLlmResponse) -> String {
+        let messages = request.conversation();
+        let is_reply = |message: &&Message| message.role == Role::Assistant;
+        let (opening, rest) =
+            messages.split_at(messages.iter().take_while(|it| !is_reply(it)).count());
+        let reply = Message::new(Role::Assistant, reply.content.clone());
+        let recent = &rest[rest.len().saturating_sub(self.rules.recent_turn_window - 1)..];
+
+        let task = opening.iter().filter(|message| message.role == Role::User);
+        let mut lines = transcript::newest(task, OPENING_MESSAGE_CHARS, OPENING_CHARS);
+        if request.instructions().next().is_some() {
+            lines.insert(0, transcript::line("system", request.instructions(), INSTRUCTION_CHARS));
+        }
+        let room = DIGEST_CHARS - lines.iter().map(|line| line.chars().count()).sum::<usize>();
+        let recent = recent.iter().chain([&reply]);
+        let recent = transcript::newest(recent, self.rules.window_message_chars, room);
+        lines.push(format!(
+            "(Turn {} of the agent. The last {} of {} further messages follow.)",
+            rest.iter().filter(is_reply).count() + 1,
+            recent.len(),
+            rest.len() + 1,
+        ));
+        lines.extend(recent);
+        transcript::as_data(&lines.join("\n"), "Reply with the verdict JSON only.")
+    }
+}
+
+#[async_trait]
+impl Algorithm for EscalationClassifier {
+    async fn route(&self, driver: &Driver, request: Request) -> Result<Response, LlmError> {
+        let streak = Memory::new(driver, "streak", Owner::session(&request), HOUR, &request);
+        let outcome = self.decide(driver, &request, &streak).await;
+        streak.end_with(&request).await;
+        match outcome? {
+            (decision, Some(draft)) => Ok(draft.serve(driver, decision)),
+            (decision, None) => driver.answer(request, decision).await,
+        }
+    }
+
+    fn name(&self) -> &str {
+        super::NAME
+    }
+}
+
+impl RouteTable for EscalationConfig {
+    fn mentions(&self) -> Vec<TargetMention> {
+        vec![
+            TargetMention::answer(&["strong_target"], &self.strong_target),
+            TargetMention::answer(&["weak_target"], &self.weak_target),
+            TargetMention::judge(&["classifier_target"], &self.classifier_target),
+        ]
+    }
+
+    fn build(self) -> Result<Arc<dyn Algorithm>, ConfigError> {
+        Ok(Arc::new(EscalationClassifier::new(self)?))
+    }
+
+    /// A file from before `mode` existed holds the capability mode's keys as well.
+    fn drop_idle_keys(table: &mut Map<String, Value>) {
+        let is_implied = !table.contains_key("mode");
+        table.retain(|key, value| match key.as_str() {
+            "base_threshold" | "threshold_step" | "recent_turn_window" => !is_implied,
+            "message_hash_fallback" => !is_implied && *value != false,
+            "classify_trigger" => *value != "every_request",
+            _ => true,
+        });
+    }
+}

@@ -1,0 +1,274 @@
+//! Builds any algorithm from the table that describes a route.
+
+mod error;
+mod shape;
+
+use std::sync::Arc;
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+use switchyard_protocol::ModelId;
+
+pub use self::error::ConfigError;
+pub(super) use self::error::{ensure, ensure_at_least, ensure_fraction, ensure_not_blank};
+pub(super) use self::shape::suggestion;
+use super::noop::NoopConfig;
+use super::passthrough::PassthroughConfig;
+use super::stage::AutoConfig;
+use super::{
+    AdvisorConfig, CapabilityConfig, CompositeConfig, EscalationConfig, PlanExecuteConfig,
+    RandomConfig, StageRouterConfig, Subagents,
+};
+use crate::Algorithm;
+
+type Table = Map<String, Value>;
+
+const CLASSIFIER: &str = "llm_classifier";
+
+const KINDS: &[Kind] = &[
+    Kind::of::<NoopConfig>("noop", None),
+    Kind::of::<PassthroughConfig>("passthrough", None),
+    Kind::of::<RandomConfig>("random", None),
+    Kind::of::<AutoConfig>("auto", None),
+    Kind::of::<StageRouterConfig>("stage_router", None),
+    Kind::of::<CapabilityConfig>(CLASSIFIER, Some("capability")),
+    Kind::of::<EscalationConfig>(CLASSIFIER, Some("escalation")),
+    #[cfg(feature = "custom-classifier")]
+    Kind::of::<super::CustomConfig>(CLASSIFIER, Some("custom")),
+    Kind::of::<CompositeConfig>("composite", None),
+    Kind::of::<PlanExecuteConfig>("plan_execute", None),
+    Kind::of::<AdvisorConfig>("advisor", None),
+];
+
+/// Types that NVIDIA's Switchyard has and this one lacks, each with the nearest that it has.
+const UNSUPPORTED: &[(&str, &str)] = &[
+    ("prefill_router", "`llm_classifier` also picks a model from the prompt"),
+    ("vgr", "`advisor` and the escalation mode of `llm_classifier` also check a cheap draft"),
+];
+
+/// The settings of one kind of route.
+pub(super) trait RouteTable: DeserializeOwned + JsonSchema {
+    /// Whether the route may have a `subagents` table.
+    const TAKES_SUBAGENTS: bool = false;
+
+    /// The targets that it names. Those that answer come in their order of precedence.
+    fn mentions(&self) -> Vec<TargetMention>;
+
+    fn build(self) -> Result<Arc<dyn Algorithm>, ConfigError>;
+
+    /// Builds it for a `subagents` table.
+    fn build_for_subagents(self) -> Result<Arc<dyn Algorithm>, ConfigError> {
+        let hint = "use `passthrough`, or `llm_classifier` with `mode = \"custom\"`";
+        Err(ConfigError::new("type", "cannot route sub-agents").with_hint(hint))
+    }
+
+    /// Removes keys that files may hold but that have no effect here.
+    fn drop_idle_keys(_table: &mut Table) {}
+}
+
+/// An algorithm, and the targets that its host has to provide.
+#[derive(Clone)]
+pub struct Configured {
+    algorithm: Arc<dyn Algorithm>,
+    mentions: Vec<TargetMention>,
+}
+
+impl Configured {
+    /// The algorithm.
+    pub fn algorithm(&self) -> &Arc<dyn Algorithm> {
+        &self.algorithm
+    }
+
+    /// Every place where the table names a target.
+    pub fn mentions(&self) -> &[TargetMention] {
+        &self.mentions
+    }
+
+    /// The targets that may answer, in order of precedence, with those of sub-agents last.
+    pub fn answer_targets(&self) -> Vec<ModelId> {
+        self.distinct(false)
+    }
+
+    /// The targets that judge or advise.
+    pub fn judges(&self) -> Vec<ModelId> {
+        self.distinct(true)
+    }
+
+    /// Whether delegated work is routed apart.
+    pub fn routes_subagents(&self) -> bool {
+        self.mentions.iter().any(|mention| mention.path[0] == "subagents")
+    }
+
+    fn distinct(&self, judges: bool) -> Vec<ModelId> {
+        let mut targets = Vec::new();
+        for mention in &self.mentions {
+            if mention.judges == judges && !targets.contains(&mention.target) {
+                targets.push(mention.target.clone());
+            }
+        }
+        targets
+    }
+}
+
+/// A place where a table names a target.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TargetMention {
+    /// The target.
+    pub target: ModelId,
+    /// The keys that lead from the route's table to the name, or to the list that holds it.
+    pub path: Vec<String>,
+    /// Whether the target judges there, and does not answer.
+    pub judges: bool,
+}
+
+impl TargetMention {
+    pub(super) fn answer(path: &[&str], target: &str) -> Self {
+        let path = path.iter().map(|key| (*key).to_owned()).collect();
+        Self { target: target.into(), path, judges: false }
+    }
+
+    pub(super) fn judge(path: &[&str], target: &str) -> Self {
+        Self { judges: true, ..Self::answer(path, target) }
+    }
+
+    pub(super) fn within(mut self, key: &str) -> Self {
+        self.path.insert(0, key.into());
+        self
+    }
+}
+
+/// Builds the algorithm that a route's table describes, `type` included.
+///
+/// `table` is any self-describing value, such as a TOML or JSON one. `host_keys` are the keys of it
+/// that the host reads itself. An error gives the [path](ConfigError::path) of its key, from which
+/// a host that keeps positions finds the line.
+pub fn from_table<'de>(
+    table: impl Deserializer<'de>,
+    host_keys: &[&str],
+) -> Result<Configured, ConfigError> {
+    let mut table = Table::deserialize(table)
+        .map_err(|error| ConfigError::new("type", format!("cannot be read: {error}")))?;
+    table.retain(|key, _| !host_keys.contains(&key.as_str()));
+    (Kind::named_in(&table)?.read)(table, Place::Route { host_keys })
+}
+
+/// The keys of one kind of route.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TableSchema {
+    /// The route's `type`.
+    pub name: &'static str,
+    /// Its `mode`, for a type that has several.
+    pub mode: Option<&'static str>,
+    /// Whether it may have a `subagents` table.
+    pub takes_subagents: bool,
+    /// A JSON Schema, without references, of its keys other than those three.
+    pub schema: Schema,
+}
+
+/// Describes every kind of route that [`from_table`] builds.
+pub fn table_schemas() -> Vec<TableSchema> {
+    let describe = |&Kind { name, mode, takes_subagents, schema, .. }| TableSchema {
+        name,
+        mode,
+        takes_subagents,
+        schema: schema(),
+    };
+    KINDS.iter().map(describe).collect()
+}
+
+struct Kind {
+    name: &'static str,
+    mode: Option<&'static str>,
+    takes_subagents: bool,
+    schema: fn() -> Schema,
+    read: fn(Table, Place<'_>) -> Result<Configured, ConfigError>,
+}
+
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    Route { host_keys: &'a [&'a str] },
+    Subagents,
+}
+
+impl Kind {
+    const fn of<T: RouteTable>(name: &'static str, mode: Option<&'static str>) -> Self {
+        Self {
+            name,
+            mode,
+            takes_subagents: T::TAKES_SUBAGENTS,
+            schema: schema::<T>,
+            read: read::<T>,
+        }
+    }
+
+    fn named_in(table: &Table) -> Result<&'static Self, ConfigError> {
+        let mut names: Vec<&str> = KINDS.iter().map(|kind| kind.name).collect();
+        names.dedup();
+        let name = table.get("type").ok_or_else(|| {
+            ConfigError::new("type", "is required").with_hint(suggestion("", &names))
+        })?;
+        if let Some((name, hint)) = UNSUPPORTED.iter().find(|(known, _)| name == known) {
+            let problem = format!("is `{name}`, which is not supported");
+            return Err(ConfigError::new("type", problem).with_hint(*hint));
+        }
+        if name != CLASSIFIER {
+            let kind = KINDS.iter().find(|kind| name == kind.name);
+            return kind.ok_or_else(|| shape::not_a_choice("type", name, &names));
+        }
+        let implied = if table.contains_key("escalation") { "escalation" } else { "capability" };
+        let mode = table.get("mode").cloned().unwrap_or(implied.into());
+        let modes: Vec<&str> = KINDS.iter().filter_map(|kind| kind.mode).collect();
+        let kind = KINDS.iter().find(|kind| kind.mode.is_some_and(|known| mode == known));
+        kind.ok_or_else(|| shape::not_a_choice("mode", &mode, &modes))
+    }
+}
+
+fn schema<T: JsonSchema>() -> Schema {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    settings.into_generator().into_root_schema_for::<T>()
+}
+
+fn read<T: RouteTable>(mut table: Table, place: Place<'_>) -> Result<Configured, ConfigError> {
+    T::drop_idle_keys(&mut table);
+    let mut also_known = vec!["type"];
+    if table.remove("type").is_some_and(|name| name == CLASSIFIER) {
+        table.remove("mode");
+        also_known.push("mode");
+    }
+    let mut subagents = None;
+    if let Place::Route { host_keys } = place {
+        also_known.extend(host_keys);
+        if T::TAKES_SUBAGENTS {
+            subagents = table.remove("subagents");
+            also_known.push("subagents");
+        }
+    }
+    ConfigError::gather(shape::mistakes(&table, schema::<T>().as_value(), &also_known))?;
+    let config = T::deserialize(table)
+        .map_err(|error| ConfigError::new("type", format!("does not fit its keys: {error}")))?;
+
+    let mut mentions = config.mentions();
+    let mut algorithm = match place {
+        Place::Route { .. } => config.build()?,
+        Place::Subagents => config.build_for_subagents()?,
+    };
+    if let Some(subagents) = subagents {
+        let Value::Object(table) = subagents else {
+            return Err(ConfigError::new("subagents", "must be a table"));
+        };
+        let nested = Kind::named_in(&table)
+            .and_then(|kind| (kind.read)(table, Place::Subagents))
+            .map_err(|error| error.within("subagents"))?;
+        mentions.extend(nested.mentions.into_iter().map(|mention| mention.within("subagents")));
+        algorithm = Arc::new(Subagents::new(algorithm, nested.algorithm));
+    }
+    Ok(Configured { algorithm, mentions })
+}

@@ -1,0 +1,67 @@
+//! A reply that an algorithm reads before the caller may have it.
+
+use futures_util::{StreamExt, stream};
+use switchyard_protocol::{
+    AggLlmResponse, ErrorKind, Fold, LlmError, LlmResponse, ModelId, Request, Response,
+};
+
+use crate::{Call, Decision, Driver, Purpose};
+
+/// Several times what the longest reply takes at one token an event.
+const MAX_EVENTS: usize = 1 << 20;
+
+pub(super) struct Draft {
+    /// What the model said.
+    pub(super) reply: AggLlmResponse,
+    /// The reply as it came, so that a caller of the same format gets the provider's own events.
+    response: Response,
+}
+
+impl Draft {
+    /// Has `model` answer `request`, and waits for the whole reply.
+    pub(super) async fn write(
+        driver: &Driver,
+        request: &Request,
+        model: &ModelId,
+    ) -> Result<Self, LlmError> {
+        let call = Call::new(Purpose::Draft, request.clone(), [model.clone()]);
+        let mut response = driver.call(call).await?;
+        let reply = match &mut response.llm_response {
+            LlmResponse::Agg(reply) => reply.clone(),
+            LlmResponse::Stream(events) => {
+                let (mut fold, mut held) = (Fold::default(), Vec::new());
+                while let Some(event) = events.next().await {
+                    event.normalized().iter().try_for_each(|chunk| fold.push(chunk))?;
+                    if held.len() == MAX_EVENTS {
+                        let message = format!("the reply has more than {MAX_EVENTS} events");
+                        return Err(LlmError::new(ErrorKind::Decode, message));
+                    }
+                    held.push(event);
+                }
+                *events = stream::iter(held).boxed();
+                fold.finish()?
+            }
+        };
+        if response.served_model().is_none() {
+            response.set_served_model(model);
+        }
+        Ok(Self { reply, response })
+    }
+
+    /// Announces `decision`, and gives the reply to the caller.
+    pub(super) fn serve(self, driver: &Driver, decision: Decision) -> Response {
+        driver.decide(decision);
+        self.response
+    }
+
+    /// Drops the reply, and notes on `decision` what it cost.
+    pub(super) fn discard(self, decision: Decision) -> Decision {
+        let Some(usage) = self.reply.usage else { return decision };
+        let count = |tokens: Option<u64>| tokens.unwrap_or(0) as f64;
+        decision
+            .with_evidence("discarded_input_tokens", usage.uncached_input_tokens() as f64)
+            .with_evidence("discarded_cached_tokens", count(usage.cached_input_tokens))
+            .with_evidence("discarded_cache_creation_tokens", count(usage.cache_write_tokens))
+            .with_evidence("discarded_output_tokens", count(usage.output_tokens))
+    }
+}

@@ -1,0 +1,148 @@
+//! What a tool call does, from its name and arguments.
+
+use std::collections::HashMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use switchyard_protocol::ToolCall;
+
+use super::shell;
+use crate::algorithms::ConfigError;
+
+/// What your own tools do. Names are matched in any letter case.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ToolSemantics {
+    /// Tools that only read.
+    pub observe: Vec<String>,
+    /// Tools that change something.
+    pub mutate: Vec<String>,
+    /// Tools that keep a plan.
+    pub plan: Vec<String>,
+    /// Tools that move the work on in another way, so that using them is no stall.
+    pub new: Vec<String>,
+}
+
+/// From the least telling to the most: a command of several parts counts as its most telling one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Activity {
+    Unknown,
+    /// Reading or planning.
+    Look,
+    /// Progress that changes no file.
+    Advance,
+    /// Writing or editing.
+    Change,
+}
+
+/// Whose words a result holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Output {
+    /// Those of a program, about what it did.
+    Report,
+    /// Those of files or pages, apart from any complaint by the tool itself.
+    Quotation,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Behaviour {
+    pub(super) activity: Activity,
+    pub(super) output: Output,
+}
+
+const CHANGES: Behaviour = Behaviour { activity: Activity::Change, output: Output::Report };
+const LOOKS: Behaviour = Behaviour { activity: Activity::Look, output: Output::Quotation };
+const ADVANCES: Behaviour = Behaviour { activity: Activity::Advance, output: Output::Report };
+const SEARCHES: Behaviour = Behaviour { activity: Activity::Unknown, output: Output::Quotation };
+const UNKNOWN: Behaviour = Behaviour { activity: Activity::Unknown, output: Output::Report };
+
+enum BuiltIn {
+    Fixed(Behaviour),
+    /// Edits, unless its `command` is `view`.
+    Editor,
+    Shell,
+}
+
+fn built_in(name: &str) -> Option<BuiltIn> {
+    Some(match name {
+        "write" | "create_file" | "new_file" | "write_file" | "edit" | "multiedit"
+        | "notebookedit" | "str_replace" | "apply_patch" | "patch" => BuiltIn::Fixed(CHANGES),
+        "read" | "view" | "read_file" | "search_files" | "todowrite" | "todo_write" | "todo"
+        | "update_plan" => BuiltIn::Fixed(LOOKS),
+        "str_replace_based_edit_tool" | "text_editor" => BuiltIn::Editor,
+        "bash" | "shell" | "shell_command" | "local_shell_call" | "terminal" | "exec_command" => {
+            BuiltIn::Shell
+        }
+        _ => return None,
+    })
+}
+
+/// Words in the name of a tool that returns what it found. A config may still give it a meaning.
+const SEARCH_WORDS: &[&str] = &["grep", "glob", "search", "fetch", "read", "list", "ls", "find"];
+
+/// The tools that are understood.
+#[derive(Debug, Default)]
+pub(crate) struct ToolNames {
+    configured: HashMap<String, Behaviour>,
+}
+
+impl ToolNames {
+    pub(crate) fn new(semantics: &ToolSemantics) -> Result<Self, ConfigError> {
+        let ToolSemantics { observe, mutate, plan, new } = semantics;
+        let lists = [
+            ("observe", observe, LOOKS),
+            ("mutate", mutate, CHANGES),
+            ("plan", plan, LOOKS),
+            ("new", new, ADVANCES),
+        ];
+        let mut configured = HashMap::new();
+        for (key, names, behaviour) in lists {
+            for name in names {
+                let lower = name.trim().to_ascii_lowercase();
+                let problem = if lower.is_empty() {
+                    "which is blank"
+                } else if built_in(&lower).is_some() {
+                    "which has a built-in meaning"
+                } else if configured.insert(lower, behaviour).is_some() {
+                    "which is listed already"
+                } else {
+                    continue;
+                };
+                let error = ConfigError::new(key, format!("lists `{name}`, {problem}"));
+                return Err(error.with_hint("remove it"));
+            }
+        }
+        Ok(Self { configured })
+    }
+
+    pub(super) fn read(&self, call: &ToolCall) -> Behaviour {
+        let name = call.name.to_str().to_ascii_lowercase();
+        match built_in(&name) {
+            Some(BuiltIn::Fixed(behaviour)) => behaviour,
+            Some(BuiltIn::Editor) if command(call).as_deref() == Some("view") => LOOKS,
+            Some(BuiltIn::Editor) => CHANGES,
+            Some(BuiltIn::Shell) => command(call).map_or(UNKNOWN, |line| shell::behaviour(&line)),
+            None => self.configured.get(&name).copied().unwrap_or_else(|| {
+                let mut words = name.trim_start_matches("web").split(['_', '-', '.']);
+                if words.any(|word| SEARCH_WORDS.contains(&word)) { SEARCHES } else { UNKNOWN }
+            }),
+        }
+    }
+}
+
+/// The command line of a call, in lower case.
+fn command(call: &ToolCall) -> Option<String> {
+    let Some(arguments) = call.arguments.to_object() else {
+        return Some(call.arguments.to_str().to_ascii_lowercase());
+    };
+    let document = arguments.document().ok()?;
+    let arguments = document.root();
+    let mut line = match ["command", "cmd", "input"].iter().find_map(|name| arguments.get(name)) {
+        Some(words) if words.is_array() => shell::join(&words.to::<Vec<String>>()?),
+        Some(line) => line.to()?,
+        None => arguments.find::<Vec<String>>("commands")?.join("\n"),
+    };
+    line.make_ascii_lowercase();
+    Some(line)
+}

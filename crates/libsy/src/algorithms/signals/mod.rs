@@ -1,0 +1,140 @@
+//! What an agent's recent tool calls and results say about how its work is going.
+
+mod activity;
+mod compaction;
+mod outcome;
+mod shell;
+
+use switchyard_protocol::{LlmRequest, Message, ToolCall, ToolResult};
+
+use self::activity::Activity;
+pub(super) use self::activity::ToolNames;
+pub use self::activity::ToolSemantics;
+use self::outcome::{FATAL, Failure, HARD, Outcome};
+use crate::Decision;
+
+/// A shorter conversation is still finding its bearings, and cannot have stalled.
+const MESSAGES_BEFORE_A_STALL: usize = 8;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Signals {
+    /// The worst among the recent results.
+    failure: Option<Failure>,
+    repeated_failure: bool,
+    compacted: bool,
+    /// Tests have passed, and nothing has failed since.
+    pub(super) tests_passed: bool,
+    /// Nothing was changed, and something was read or planned.
+    exploring: bool,
+    /// Nothing was changed, read or planned.
+    spinning: bool,
+    /// The share of changes among the recent calls that are understood.
+    production: f64,
+}
+
+impl Signals {
+    /// Reads the last `window` calls and results, and no other tool traffic.
+    pub(super) fn read(request: &LlmRequest, window: usize, tools: &ToolNames) -> Self {
+        let messages = request.conversation();
+        let outcomes: Vec<Outcome> = results(messages)
+            .take(window.max(1))
+            .map(|(call, result)| Outcome::read(result, call.map(|call| tools.read(call).output)))
+            .collect();
+        let activities: Vec<Activity> =
+            calls(messages).take(window).map(|call| tools.read(call).activity).collect();
+        let count = |wanted| activities.iter().filter(|activity| **activity == wanted).count();
+        let (changes, looks) = (count(Activity::Change), count(Activity::Look));
+        let stalled =
+            messages.len() >= MESSAGES_BEFORE_A_STALL && changes + count(Activity::Advance) == 0;
+        let failures = outcomes.iter().filter_map(Outcome::worst);
+        Self {
+            failure: failures.min(),
+            repeated_failure: Outcome::any_repeated(&outcomes),
+            compacted: compaction::has_happened(messages),
+            tests_passed: outcomes
+                .iter()
+                .take_while(|outcome| outcome.worst().is_none())
+                .any(Outcome::tests_passed),
+            exploring: stalled && looks > 0,
+            spinning: stalled && looks == 0,
+            production: changes as f64 / (changes + looks).max(1) as f64,
+        }
+    }
+
+    /// From -1, for routine work, to 1, for trouble.
+    pub(super) fn score(&self) -> f64 {
+        let stall = f64::from(self.exploring) + f64::from(self.spinning);
+        (0.5 * (self.severity() / HARD + stall - self.production)).tanh()
+    }
+
+    /// Why the capable model is needed whatever the score, if it is.
+    pub(super) fn alarm(&self) -> Option<&'static str> {
+        let alarms = [
+            (self.severity() >= FATAL, "a command ran out of memory"),
+            (self.repeated_failure, "the same failure came twice"),
+            (self.compacted, "the conversation was compacted"),
+        ];
+        alarms.into_iter().find_map(|(is_on, reason)| is_on.then_some(reason))
+    }
+
+    /// What is behind the score, in words.
+    pub(super) fn summary(&self) -> &'static str {
+        match (self.failure.is_some(), self.exploring || self.spinning) {
+            _ if self.score() < 0.0 => "the agent is editing steadily",
+            (true, true) => "a tool failed, and nothing has been changed lately",
+            (true, false) => "a tool failed",
+            (false, _) => "nothing has been changed lately",
+        }
+    }
+
+    /// Notes the signals on `decision`.
+    pub(super) fn explain(&self, decision: Decision) -> Decision {
+        let score = self.score();
+        let mut decision = decision
+            .with_evidence("severity", self.severity())
+            .with_evidence("spinning", f64::from(self.spinning))
+            .with_evidence("exploring", f64::from(self.exploring))
+            .with_evidence("production_intensity", self.production)
+            .with_evidence("probability", (score + 1.0) / 2.0)
+            .with_evidence("confidence", score.abs());
+        if let Some(failure) = self.failure {
+            decision = decision.with_evidence("failure", failure.name());
+        }
+        let flags = [
+            ("repeated_failure", self.repeated_failure),
+            ("compacted", self.compacted),
+            ("tests_passed", self.tests_passed),
+        ];
+        let on = flags.into_iter().filter(|(_, is_on)| *is_on);
+        on.fold(decision, |decision, (name, _)| decision.with_evidence(name, true))
+    }
+
+    fn severity(&self) -> f64 {
+        self.failure.map_or(0.0, Failure::severity)
+    }
+}
+
+/// Whether the agent has ever tried to write or edit a file.
+pub(super) fn has_changed_files(request: &LlmRequest) -> bool {
+    let tools = ToolNames::default();
+    calls(&request.messages).any(|call| tools.read(call).activity == Activity::Change)
+}
+
+/// The calls, newest first.
+fn calls(messages: &[Message]) -> impl Iterator<Item = &ToolCall> {
+    messages.iter().flat_map(Message::tool_calls).rev()
+}
+
+/// The results that say something, newest first, each with its call.
+fn results(messages: &[Message]) -> impl Iterator<Item = (Option<&ToolCall>, &ToolResult)> {
+    /// Far more than an agent has open at once.
+    const SEARCHED_CALLS: usize = 256;
+    messages.iter().enumerate().rev().flat_map(move |(at, message)| {
+        let telling = message.tool_results().rev();
+        let telling = telling.filter(|result| result.is_error || !result.joined_text().is_empty());
+        telling.map(move |result| {
+            let mut earlier = calls(&messages[..=at]).take(SEARCHED_CALLS);
+            (earlier.find(|call| call.id == result.call_id), result)
+        })
+    })
+}

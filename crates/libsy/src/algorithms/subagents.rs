@@ -1,0 +1,33 @@
+//! A route of its own for the work that an agent delegates.
+
+use std::sync::Arc;
+
+use switchyard_protocol::{LlmError, Request, Response};
+
+use crate::{Algorithm, Driver, async_trait};
+
+/// Routes delegated work with one algorithm, and all else with another, whose name it keeps.
+pub struct Subagents {
+    parent: Arc<dyn Algorithm>,
+    delegated: Arc<dyn Algorithm>,
+}
+
+impl Subagents {
+    /// Gives `delegated` the jobs of sub-agents. Their upkeep, such as compaction, stays with `parent`.
+    pub fn new(parent: Arc<dyn Algorithm>, delegated: Arc<dyn Algorithm>) -> Self {
+        Self { parent, delegated }
+    }
+}
+
+#[async_trait]
+impl Algorithm for Subagents {
+    async fn route(&self, driver: &Driver, request: Request) -> Result<Response, LlmError> {
+        let is_delegated = request.metadata.as_ref().is_some_and(|it| it.is_delegated_work);
+        let algorithm = if is_delegated { &self.delegated } else { &self.parent };
+        algorithm.route(driver, request).await
+    }
+
+    fn name(&self) -> &str {
+        self.parent.name()
+    }
+}

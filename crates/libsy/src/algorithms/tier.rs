@@ -1,0 +1,54 @@
+//! The choice between a capable model and an efficient one.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use switchyard_protocol::ModelId;
+
+use crate::Decision;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Tier {
+    Capable,
+    Efficient,
+}
+
+/// The target of each tier.
+#[derive(Debug)]
+pub(super) struct Tiers {
+    pub(super) capable: ModelId,
+    pub(super) efficient: ModelId,
+}
+
+impl Tiers {
+    pub(super) fn new(capable: &str, efficient: &str) -> Self {
+        Self { capable: capable.into(), efficient: efficient.into() }
+    }
+
+    /// Picks `tier` by the rule `source`, with the other tier as its fallback.
+    pub(super) fn pick(
+        &self,
+        tier: Tier,
+        source: &'static str,
+        reason: impl Into<Cow<'static, str>>,
+    ) -> Decision {
+        self.pick_alone(tier, source, reason).with_fallbacks([&self.capable, &self.efficient])
+    }
+
+    /// Picks `tier` by the rule `source`, with no fallback.
+    pub(super) fn pick_alone(
+        &self,
+        tier: Tier,
+        source: &'static str,
+        reason: impl Into<Cow<'static, str>>,
+    ) -> Decision {
+        let (model, name) = match tier {
+            Tier::Capable => (&self.capable, "capable"),
+            Tier::Efficient => (&self.efficient, "efficient"),
+        };
+        Decision::new(model.clone(), reason)
+            .with_evidence("source", source)
+            .with_evidence("tier", name)
+    }
+}
