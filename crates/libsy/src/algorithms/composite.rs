@@ -8,7 +8,7 @@ use switchyard_protocol::{LlmError, Request, Response};
 
 use super::affinity::{Affinity, ClassifyTrigger};
 use super::config::{ConfigError, RouteTable, TargetMention, ensure};
-use super::judge::{JudgeConfig, NoVerdict, Rater, Rating};
+use super::judge::{JudgeConfig, NoVerdict, Rater, Rating, RatingConfig};
 use super::stage::{Stage, StageConfig};
 use super::tier::Tier;
 use crate::{Algorithm, Driver, async_trait};
@@ -42,15 +42,15 @@ pub struct Composite {
 impl Composite {
     /// Checks `config`, and builds the algorithm.
     pub fn new(config: CompositeConfig) -> Result<Self, ConfigError> {
-        let JudgeConfig { target, rating } = config.classifier;
-        let trigger = rating.classify_trigger;
+        let RatingConfig { classify_trigger: trigger, message_hash_fallback, .. } =
+            config.classifier.rating;
         let problem = "must be `user_turn` or `new_session` in a composite route";
         let rater = ensure(trigger != ClassifyTrigger::EveryRequest, "classify_trigger", problem)
-            .and_then(|()| Rater::new(&target, &rating));
+            .and_then(|()| Rater::new(config.classifier));
         Ok(Self {
             rater: rater.map_err(|error| error.within("classifier"))?,
             stage: Stage::new(config.stage).map_err(|error| error.within("stage"))?,
-            affinity: Affinity { trigger, message_hash_fallback: rating.message_hash_fallback },
+            affinity: Affinity { trigger, message_hash_fallback },
         })
     }
 

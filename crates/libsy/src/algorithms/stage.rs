@@ -141,7 +141,7 @@ pub struct StageRouter {
 impl StageRouter {
     /// Checks `config`, and builds the algorithm.
     pub fn new(config: StageRouterConfig) -> Result<Self, ConfigError> {
-        let rater = config.classifier.map(|judge| Rater::new(&judge.target, &judge.rating));
+        let rater = config.classifier.map(Rater::new);
         Ok(Self {
             stage: Stage::new(config.stage)?,
             default_tier: match config.picker {

@@ -8,7 +8,7 @@ use switchyard_protocol::{LlmError, Request, Response};
 
 use crate::algorithms::affinity::Affinity;
 use crate::algorithms::config::{ConfigError, RouteTable, TargetMention};
-use crate::algorithms::judge::{Rater, Rating, RatingConfig};
+use crate::algorithms::judge::{JudgeConfig, Rater, Rating, RatingConfig, VerdictConfig};
 use crate::algorithms::tier::{Tier, Tiers};
 use crate::{Algorithm, Decision, Driver, async_trait};
 
@@ -27,6 +27,9 @@ pub struct CapabilityConfig {
     /// How the judge's rating picks between them.
     #[serde(flatten)]
     pub rating: RatingConfig,
+    /// How the judge is asked.
+    #[serde(flatten)]
+    pub verdict: VerdictConfig,
 }
 
 impl CapabilityConfig {
@@ -37,6 +40,7 @@ impl CapabilityConfig {
             strong_target: strong.into(),
             weak_target: weak.into(),
             rating,
+            verdict: VerdictConfig::default(),
         }
     }
 }
@@ -52,11 +56,11 @@ pub struct CapabilityClassifier {
 impl CapabilityClassifier {
     /// Checks `config`, and builds the algorithm.
     pub fn new(config: CapabilityConfig) -> Result<Self, ConfigError> {
-        let rating = &config.rating;
+        let CapabilityConfig { classifier_target: target, rating, verdict, .. } = config;
         Ok(Self {
             tiers: Tiers::new(&config.strong_target, &config.weak_target),
-            rater: Rater::new(&config.classifier_target, rating)?,
             affinity: Affinity::new(rating.classify_trigger, rating.message_hash_fallback)?,
+            rater: Rater::new(JudgeConfig { target, rating, verdict })?,
         })
     }
 

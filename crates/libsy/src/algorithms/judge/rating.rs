@@ -32,6 +32,7 @@ const BOUNDARIES: &[(&str, &[&str], f64)] = &[
 
 /// How a judge's rating of the task picks a tier.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct RatingConfig {
     /// The efficient model answers if its chance of success is at least this. From 0 to 1.
@@ -47,9 +48,6 @@ pub struct RatingConfig {
     pub message_hash_fallback: bool,
     /// Shows the judge this many recent messages, and not just the user's first and latest.
     pub recent_turn_window: Option<usize>,
-    /// How the judge is asked.
-    #[serde(flatten)]
-    pub verdict: VerdictConfig,
 }
 
 impl RatingConfig {
@@ -61,7 +59,6 @@ impl RatingConfig {
             classify_trigger: ClassifyTrigger::default(),
             message_hash_fallback: false,
             recent_turn_window: None,
-            verdict: VerdictConfig::default(),
         }
     }
 }
@@ -76,12 +73,15 @@ pub struct JudgeConfig {
     /// How its rating picks a tier.
     #[serde(flatten)]
     pub rating: RatingConfig,
+    /// How the judge is asked.
+    #[serde(flatten)]
+    pub verdict: VerdictConfig,
 }
 
 impl JudgeConfig {
     /// The judge `target`.
     pub fn new(target: impl Into<String>, rating: RatingConfig) -> Self {
-        Self { target: target.into(), rating }
+        Self { target: target.into(), rating, verdict: VerdictConfig::default() }
     }
 }
 
@@ -116,8 +116,8 @@ impl Rating {
 }
 
 impl Rater {
-    pub(crate) fn new(target: &str, config: &RatingConfig) -> Result<Self, ConfigError> {
-        let RatingConfig { base_threshold, threshold_step, .. } = *config;
+    pub(crate) fn new(config: JudgeConfig) -> Result<Self, ConfigError> {
+        let RatingConfig { base_threshold, threshold_step, recent_turn_window, .. } = config.rating;
         ensure_fraction("base_threshold", base_threshold)?;
         ensure(
             threshold_step >= 0.0 && base_threshold + 2.0 * threshold_step <= 1.0 + f64::EPSILON,
@@ -126,8 +126,8 @@ impl Rater {
         )?;
         let schema = RawJson::parse(SCHEMA).expect("the schema is JSON");
         let schema = ("CapabilityClassifierDecision", schema);
-        let judge = Judge::structured(vec![target.into()], &config.verdict, PROMPT, schema)?;
-        Ok(Self { judge, base_threshold, threshold_step, window: config.recent_turn_window })
+        let judge = Judge::structured(vec![config.target.into()], &config.verdict, PROMPT, schema)?;
+        Ok(Self { judge, base_threshold, threshold_step, window: recent_turn_window })
     }
 
     pub(crate) async fn rate(
