@@ -1,0 +1,14 @@
+//! Tests through the public API, with a scripted host.
+
+mod advisor;
+mod classifier;
+mod config;
+mod driver;
+mod escalation;
+mod fixed;
+mod host;
+mod plan_execute;
+mod signals;
+mod stage;
+mod state;
+mod store;

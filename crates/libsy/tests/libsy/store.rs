@@ -1,0 +1,81 @@
+//! The store in memory, and scopes within a store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_executor::block_on;
+use switchyard_libsy::{MemoryStore, ScopedStore, Store};
+
+use crate::host::TestClock;
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+fn store() -> (Arc<MemoryStore>, Arc<TestClock>) {
+    let clock = Arc::new(TestClock::default());
+    (Arc::new(MemoryStore::new(1 << 20, clock.clone())), clock)
+}
+
+#[test]
+fn a_value_lasts_until_it_expires_or_is_deleted() {
+    let (store, clock) = store();
+    block_on(async {
+        for key in ["a", "b"] {
+            store.put(key, "1".into(), MINUTE).await.unwrap();
+        }
+        store.delete("b").await.unwrap();
+        clock.advance(59);
+        assert_eq!(
+            store.get_many(&["a".into(), "b".into()]).await.unwrap(),
+            [Some("1".into()), None]
+        );
+        clock.advance(1);
+        assert_eq!(store.get("a").await.unwrap(), None);
+    });
+}
+
+#[test]
+fn a_swap_needs_the_value_that_is_there() {
+    let (store, _) = store();
+    let swap = |expected: Option<&str>, value: &'static str| {
+        block_on(store.compare_and_swap("k", expected.map(str::as_bytes), value.into(), MINUTE))
+    };
+    let swaps = [swap(None, "1"), swap(None, "2"), swap(Some("2"), "3"), swap(Some("1"), "4")];
+    assert_eq!(swaps.map(Result::unwrap), [true, false, false, true]);
+}
+
+#[test]
+fn a_counter_loses_no_increment_and_keeps_its_first_lifetime() {
+    let (store, clock) = store();
+    let add = |amount| block_on(store.increment("n", amount, MINUTE)).unwrap();
+    std::thread::scope(|threads| {
+        for _ in 0..4 {
+            threads.spawn(|| (0..500).for_each(|_| _ = add(1)));
+        }
+    });
+    clock.advance(59);
+    assert_eq!(add(0), 2000);
+    clock.advance(1);
+    assert_eq!(add(1), 1);
+}
+
+#[test]
+fn the_budget_bounds_what_is_held() {
+    let (store, _) = store();
+    let keys: Vec<String> = (0..1000).map(|n| n.to_string()).collect();
+    for key in &keys {
+        block_on(store.put(key, vec![0; 10_000].into(), MINUTE)).unwrap();
+    }
+    let held = block_on(store.get_many(&keys)).unwrap().into_iter().flatten().count();
+    assert!((1..=105).contains(&held), "{held}");
+}
+
+#[test]
+fn no_scope_can_name_anothers_key() {
+    let (store, _) = store();
+    let scope = |name| ScopedStore::new(store.clone(), name);
+    block_on(scope("a").within("b").put("k", "secret".into(), MINUTE)).unwrap();
+    for (name, key) in [("a", "k"), ("a", "1:b/=k"), ("a/1:b", "k"), ("ab", "k")] {
+        assert_eq!(block_on(scope(name).get(key)).unwrap(), None);
+    }
+    assert!(block_on(scope("a").within("b").get("k")).unwrap().is_some());
+}
