@@ -31,6 +31,7 @@ fn a_command_counts_for_what_its_programs_do() {
         "python3 -c \"open('a', 'w').write('x')\"",
         "uv run ruff check --fix",
         "cargo fmt",
+        "git checkout src/a.py",
         "ls; rm a.py",
     ];
     let looks = [
@@ -43,8 +44,13 @@ fn a_command_counts_for_what_its_programs_do() {
         "command -v rustc",
         "env",
     ];
-    let others =
-        ["pytest tests/tools -q", "cargo fmt --check", "git branch new", "make > build.log"];
+    let others = [
+        "pytest tests/tools -q",
+        "cargo fmt --check",
+        "git branch new",
+        "git checkout v1.2",
+        "make > build.log",
+    ];
     for (lines, expected) in [(&changes[..], "change"), (&looks, "look"), (&others, "other")] {
         for line in lines {
             assert_eq!(activity(json!({"cmd": line})), expected, "{line}");
@@ -65,6 +71,7 @@ fn a_result_has_the_severity_of_its_worst_line() {
         ("panic: runtime error: nil map\n\ngoroutine 1", 0.7),
         ("Process exited with code 2", 0.3),
         ("Exit code: 0", 0.0),
+        ("rm: cannot remove 'a': No such file or directory", 0.0),
         ("TypeError: is what this would raise", 0.0),
         ("the word compilation failed to rhyme", 0.0),
         ("    except MemoryError:\n    12\tassert 'timed out'", 0.0),
@@ -110,7 +117,24 @@ fn a_failure_repeats_if_only_its_numbers_and_paths_differ() {
     let repeats = |a, b| signal(task().bash("make", a).edit().bash("make", b), "repeated_failure");
     assert_eq!(repeats("ValueError: 12 in /tmp/a", "ValueError:  7 in /tmp/bb"), true);
     assert_eq!(repeats("ValueError: bad name", "ValueError: bad size"), Value::Null);
+    let caught = "Exception:\nTraceback (most recent call last):\n  File a\n";
+    let (key, name) = (format!("{caught}KeyError"), format!("{caught}NameError"));
+    assert_eq!(repeats(&key, &name), Value::Null);
     assert_eq!(repeats("exit code 1", "exit code 1"), Value::Null);
+}
+
+#[test]
+fn a_wrong_guess_or_a_mended_failure_makes_a_stall_no_worse() {
+    let stall = || task().read().read().read();
+    let requests = [
+        stall().bash("ls lib", "ls: cannot access 'lib': No such file or directory"),
+        stall().bash("pytest", "bash: pytest: command not found"),
+        stall().bash("python -m pytest", "/usr/bin/python: No module named pytest"),
+        stall().bash("pytest", "AssertionError").bash("pytest", "3 passed"),
+    ];
+    assert_eq!(requests.map(|request| Host::new(AUTO).called(request)), ["small"; 4]);
+    let broken = stall().bash("python a.py", "ModuleNotFoundError: No module named 'a'");
+    assert_eq!(Host::new(AUTO).called(broken), "big");
 }
 
 #[test]

@@ -20,6 +20,8 @@ const MESSAGES_BEFORE_A_STALL: usize = 8;
 pub(super) struct Signals {
     /// The worst among the recent results.
     failure: Option<Failure>,
+    /// Tests have passed since, or all that failed was a guess at a path or a program.
+    failure_is_minor: bool,
     repeated_failure: bool,
     compacted: bool,
     /// Tests have passed, and nothing has failed since.
@@ -46,15 +48,17 @@ impl Signals {
         let (changes, looks) = (count(Activity::Change), count(Activity::Look));
         let stalled =
             messages.len() >= MESSAGES_BEFORE_A_STALL && changes + count(Activity::Advance) == 0;
-        let failures = outcomes.iter().filter_map(Outcome::worst);
+        let mut failed = outcomes.iter().filter(|outcome| outcome.worst().is_some());
+        let tests_passed = outcomes
+            .iter()
+            .take_while(|outcome| outcome.worst().is_none())
+            .any(Outcome::tests_passed);
         Self {
-            failure: failures.min(),
+            failure: outcomes.iter().filter_map(Outcome::worst).min(),
+            failure_is_minor: tests_passed || failed.all(Outcome::is_miss),
             repeated_failure: Outcome::any_repeated(&outcomes),
             compacted: compaction::has_happened(messages),
-            tests_passed: outcomes
-                .iter()
-                .take_while(|outcome| outcome.worst().is_none())
-                .any(Outcome::tests_passed),
+            tests_passed,
             exploring: stalled && looks > 0,
             spinning: stalled && looks == 0,
             production: changes as f64 / (changes + looks).max(1) as f64,
@@ -64,7 +68,10 @@ impl Signals {
     /// From -1, for routine work, to 1, for trouble.
     pub(super) fn score(&self) -> f64 {
         let stall = f64::from(self.exploring) + f64::from(self.spinning);
-        (0.5 * (self.severity() / HARD + stall - self.production)).tanh()
+        let failure = self.severity() / HARD;
+        // A minor failure is part of looking around, and makes a stall no worse.
+        let trouble = if self.failure_is_minor { failure.max(stall) } else { failure + stall };
+        (0.5 * (trouble - self.production)).tanh()
     }
 
     /// Why the capable model is needed whatever the score, if it is.

@@ -81,6 +81,8 @@ enum Mark {
     /// A failure, if a stack of the same kind is there too.
     Throws(Failure),
     Stack(Failure),
+    /// What was asked for is not there, and so nothing ran.
+    Absent,
     Passes,
     /// Not every test has passed.
     Doubts,
@@ -135,6 +137,7 @@ const PATTERNS: &[(Mark, Place, &[&str])] = &[
     (Fails(Exit), Anywhere, &["returned non-zero"]),
     (Fails(Exit), BeforeNonZero, &["exit code", "exit status", "exited with code"]),
     (Fails(Exit), BeforeNonZero, &["exited with status"]),
+    (Absent, Anywhere, &["command not found", "python: no module", "python3: no module"]),
     (Passes, Anywhere, &[" passed", "passed in", "tests pass", "test ok", "test result: ok"]),
     (Passes, Anywhere, &["passed.\n", "\nok ", "\u{2713} "]),
     (Doubts, Anywhere, &["\u{2717} ", "fatal:", "error:"]),
@@ -184,6 +187,7 @@ pub(super) struct Outcome {
     /// Worst first.
     failures: Vec<Failure>,
     passes: bool,
+    is_miss: bool,
     text: Text,
 }
 
@@ -191,7 +195,8 @@ impl Outcome {
     /// Reads `result`. If its call is unknown, it is taken for a report.
     pub(super) fn read(result: &ToolResult, output: Option<Output>) -> Self {
         let text = result.joined_text();
-        let marks = marks(&text.to_str(), output.unwrap_or(Output::Report));
+        let output = output.unwrap_or(Output::Report);
+        let marks = marks(&text.to_str(), output);
         let failures = marks.iter().filter_map(|mark| match *mark {
             Fails(failure) => Some(failure),
             Throws(failure) => marks.contains(&Stack(failure)).then_some(failure),
@@ -200,7 +205,17 @@ impl Outcome {
         let mut failures: Vec<Failure> =
             failures.chain(result.is_error.then_some(Flagged)).collect();
         failures.sort_unstable();
-        Self { failures, passes: marks.contains(&Passes) && !marks.contains(&Doubts), text }
+        let is_miss = match failures.first() {
+            Some(MissingFile) => output == Output::Quotation,
+            Some(Import | MissingCommand) => marks.contains(&Absent),
+            _ => false,
+        };
+        Self {
+            failures,
+            passes: marks.contains(&Passes) && !marks.contains(&Doubts),
+            is_miss,
+            text,
+        }
     }
 
     pub(super) fn worst(&self) -> Option<Failure> {
@@ -211,6 +226,11 @@ impl Outcome {
         self.passes
     }
 
+    /// Whether the agent merely tried a path or a program that is not there.
+    pub(super) fn is_miss(&self) -> bool {
+        self.is_miss
+    }
+
     /// Whether two of `outcomes` are the same hard failure.
     pub(super) fn any_repeated(outcomes: &[Self]) -> bool {
         let is_hard = |outcome: &&Self| outcome.worst().is_some_and(|it| it.severity() >= HARD);
@@ -219,28 +239,37 @@ impl Outcome {
         hard().count() > 1 && !hard().all(|outcome| seen.insert(outcome.fingerprint()))
     }
 
-    /// The kinds of failure, and the line that tells of them without what varies between runs.
-    fn fingerprint(&self) -> (Vec<u8>, String) {
+    /// The kinds of failure, the first line that tells of one, and the last exception.
+    fn fingerprint(&self) -> (Vec<u8>, String, String) {
         let text = self.text.to_str();
         let line = match MATCHER.telling.find(&*text) {
             Some(found) => &text[line_around(&text, found.start())],
             None => text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default(),
         };
-        let words = line.split_whitespace().map(|word| {
-            let is_path = word.starts_with('/') || word.contains("/src/") || word.contains("/tmp/");
-            if is_path { "/" } else { word }
-        });
-        let characters = words.flat_map(|word| word.chars().chain([' ']));
-        let mut masked = String::new();
-        for character in characters.take(FINGERPRINT_CHARS) {
-            match character {
-                '0'..='9' if masked.ends_with('#') => {}
-                '0'..='9' => masked.push('#'),
-                _ => masked.push(character.to_ascii_lowercase()),
-            }
-        }
-        (self.failures.iter().map(|failure| *failure as u8).collect(), masked)
+        let traceback =
+            text.rsplit_once("Traceback (most recent call last):").unwrap_or_default().1;
+        let exception = traceback.lines().find(|line| !line.is_empty() && !line.starts_with(' '));
+        let kinds = self.failures.iter().map(|failure| *failure as u8).collect();
+        (kinds, masked(line), masked(exception.unwrap_or_default()))
     }
+}
+
+/// `line` without what varies between runs.
+fn masked(line: &str) -> String {
+    let words = line.split_whitespace().map(|word| {
+        let is_path = word.starts_with('/') || word.contains("/src/") || word.contains("/tmp/");
+        if is_path { "/" } else { word }
+    });
+    let characters = words.flat_map(|word| word.chars().chain([' ']));
+    let mut masked = String::new();
+    for character in characters.take(FINGERPRINT_CHARS) {
+        match character {
+            '0'..='9' if masked.ends_with('#') => {}
+            '0'..='9' => masked.push('#'),
+            _ => masked.push(character.to_ascii_lowercase()),
+        }
+    }
+    masked
 }
 
 fn marks(text: &str, output: Output) -> Vec<Mark> {
@@ -258,6 +287,8 @@ fn marks(text: &str, output: Output) -> Vec<Mark> {
             line.start = line.end - text[line.clone()].trim_start().len();
         }
         let counts = match output {
+            // A file that was to be removed is gone either way.
+            _ if mark == Fails(MissingFile) && text[line.clone()].starts_with("rm: ") => false,
             Output::Report => !is_source(&text[line.clone()]),
             Output::Quotation => is_the_tools_own(mark, text, line.clone(), found.start()),
         };
@@ -315,7 +346,7 @@ fn is_the_tools_own(mark: Mark, text: &str, line: Range<usize>, at: usize) -> bo
         }
         Fails(MissingFile) if line.start == 0 && opens_with(REFUSAL_STARTS) => true,
         Fails(Timeout) if line.start == 0 && opens_with(&["command timed out"]) => true,
-        Fails(_) => is_complaint(&text[line]),
+        Fails(_) | Absent => is_complaint(&text[line]),
         _ => false,
     }
 }

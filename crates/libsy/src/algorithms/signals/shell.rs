@@ -77,6 +77,10 @@ struct Command {
 }
 
 impl Command {
+    fn is_empty(&self) -> bool {
+        self.words.is_empty() && self.outputs.is_empty() && self.document_end.is_none()
+    }
+
     fn behaviour(&self, depth: usize) -> Behaviour {
         let words: Vec<&str> = self.words.iter().map(String::as_str).collect();
         let (program, arguments) = program(&words);
@@ -148,7 +152,10 @@ fn changes(program: &str, arguments: &[&str]) -> bool {
         ("sed", _) => has_flag(arguments, 'i') || mentions(&["--in-place"]),
         ("perl", _) => has_flag(arguments, 'i'),
         ("awk" | "gawk", _) => has_any(arguments, &["inplace", "inplace=1"]),
-        ("git", _) => matches!(git_command(arguments), ["apply" | "am" | "restore", ..]),
+        ("git", _) => match git_command(arguments) {
+            ["checkout", rest @ ..] => rest.iter().any(|argument| names_files(argument)),
+            command => matches!(command, ["apply" | "am" | "restore", ..]),
+        },
         ("gofmt", _) => has_any(arguments, &["-w"]),
         ("black", _) | ("cargo", ["fmt", ..]) | ("ruff", ["format", ..]) => !only_checks,
         ("ruff", ["check", ..]) => has_any(arguments, &["--fix"]),
@@ -158,6 +165,13 @@ fn changes(program: &str, arguments: &[&str]) -> bool {
         ("find", _) => found_command(arguments).is_some_and(|(run, rest)| changes(run, rest)),
         _ => CHANGERS.contains(&program),
     }
+}
+
+/// Whether an argument of `git checkout` is about files, and not a branch or a version.
+fn names_files(argument: &str) -> bool {
+    let extension = argument.rsplit_once('.').map(|(_, extension)| extension);
+    argument == "--"
+        || extension.is_some_and(|it| it.bytes().all(|byte| byte.is_ascii_alphabetic()))
 }
 
 /// What `find` runs for each file. Its own `-exec` is not followed, which bounds the recursion.
@@ -232,12 +246,6 @@ fn commands(line: &str) -> Vec<Command> {
     }
     commands.push(command);
     commands
-}
-
-impl Command {
-    fn is_empty(&self) -> bool {
-        self.words.is_empty() && self.outputs.is_empty() && self.document_end.is_none()
-    }
 }
 
 /// Takes one word from the start of `rest`, and removes its quotes.
