@@ -170,6 +170,8 @@ pub enum StopReason {
     ContentFilter,
     /// The provider paused its own tool loop, and goes on if asked again.
     Paused,
+    /// Its output broke the schema that it was held to, so its tool calls must not be run.
+    BrokenSchema,
 }
 
 impl StopReason {

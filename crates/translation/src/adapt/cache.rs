@@ -1,0 +1,47 @@
+//! Keeps as many cache markers as the target takes, in places where it takes them.
+
+use switchyard_protocol::{BlockKind, CacheMarker, LlmRequest};
+
+use super::{Adapter, block_lists};
+
+impl Adapter<'_> {
+    pub(super) fn fit_cache_markers(&mut self, request: &mut LlmRequest) {
+        if self.translating {
+            // A request that an algorithm made up is asked once, so caching it would only cost.
+            let asks = self.rules.cache_on_request
+                && (self.source.is_some() || request.service.cache.is_some());
+            request.service.cache = asks.then(CacheMarker::default);
+        }
+        let Some(max) = self.rules.max_cache_markers else { return };
+        let mut room = max.saturating_sub(usize::from(request.service.cache.is_some()));
+        let mut lost = false;
+        // From the end, since the last markers cover the most.
+        let mut fit = |marker: &mut Option<CacheMarker>, has_place: bool| match marker {
+            Some(_) if has_place && room > 0 => room -= 1,
+            _ => lost |= marker.take().is_some(),
+        };
+        let on_tools = self.rules.cache_markers_on_tools;
+        for block in block_lists(request).rev().flat_map(|blocks| blocks.iter_mut().rev()) {
+            match &mut block.kind {
+                BlockKind::ToolResult(result) => {
+                    if let Some(last) = result.content.last_mut().filter(|_| !on_tools) {
+                        last.cache = block.cache.take().or(last.cache.take());
+                    }
+                    fit(&mut block.cache, on_tools);
+                    result.content.iter_mut().rev().for_each(|inner| fit(&mut inner.cache, true));
+                }
+                BlockKind::ToolCall(_) => fit(&mut block.cache, on_tools),
+                BlockKind::Reasoning(_) => fit(&mut block.cache, false),
+                _ => fit(&mut block.cache, true),
+            }
+        }
+        request
+            .tools
+            .iter_mut()
+            .rev()
+            .for_each(|tool| fit(&mut tool.cache, on_tools && !tool.deferred));
+        if lost {
+            self.dropped("cache_marker");
+        }
+    }
+}

@@ -1,0 +1,355 @@
+//! Fits JSON Schemas to what each provider accepts and can enforce. Key order is kept throughout,
+//! because a model writes properties in that order.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use switchyard_protocol::json::{Node, Writer};
+use switchyard_protocol::{LlmError, OutputFormat, RawJson, Text, Tool, ToolKind};
+
+use super::Adapter;
+use crate::Action;
+use crate::profile::Strictness;
+
+const UNIONS: [&str; 3] = ["oneOf", "anyOf", "allOf"];
+/// Keywords whose value maps names to schemas.
+const SCHEMA_MAPS: [&str; 3] = ["properties", "$defs", "definitions"];
+
+const OPENAI_MAX_DEPTH: usize = 10;
+const OPENAI_MAX_PROPERTIES: usize = 5000;
+const OPENAI_MAX_ENUM_VALUES: usize = 1000;
+
+const ANTHROPIC_LIMITS: Load = Load { schemas: 20, optional: 24, unions: 16 };
+const ANTHROPIC_FORMATS: [&str; 10] =
+    ["date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid"];
+
+pub(super) fn of_one_string(name: &'static str) -> RawJson {
+    Writer::object(0, |out| {
+        out.member("type", "object");
+        out.object_member("properties", |out| {
+            out.object_member(name, |out| out.member("type", "string"))
+        });
+        out.member("required", &[name][..]);
+        out.member("additionalProperties", false);
+    })
+}
+
+impl Adapter<'_> {
+    pub(super) fn fit_schemas(&mut self, tools: &mut [Tool]) {
+        let mut load = Load::default();
+        for tool in tools.iter_mut().filter(|tool| tool.kind == ToolKind::Function) {
+            if self.rules.object_schemas || self.translating {
+                self.fit_root(tool);
+            }
+            if let (Some(true), Some(schema)) = (tool.strict, &tool.parameters) {
+                match self.enforceable(schema, &mut load) {
+                    Some(schema) => tool.parameters = Some(schema),
+                    None => {
+                        tool.strict = None;
+                        self.note(Action::Dropped, "strict", Some(&tool.name));
+                    }
+                }
+            }
+            if self.translating && tool.strict != Some(true) {
+                tool.strict = self.rules.strict_by_default.then_some(false);
+            }
+        }
+    }
+
+    pub(super) fn fit_output_schema(&mut self, format: &mut OutputFormat) -> Result<(), LlmError> {
+        // Anthropic enforces every output schema, whether or not the caller asks.
+        let always = self.rules.strict_schemas == Strictness::Anthropic;
+        let Some(schema) = format.schema.as_ref().filter(|_| always || format.strict == Some(true))
+        else {
+            return Ok(());
+        };
+        match self.enforceable(schema, &mut Load::default()) {
+            Some(schema) => format.schema = Some(schema),
+            None if always => {
+                return Err(self.refuse(
+                    "json_schema",
+                    "cannot enforce a schema that is recursive or this open",
+                ));
+            }
+            None => {
+                format.strict = Some(false);
+                self.dropped("strict");
+            }
+        }
+        Ok(())
+    }
+
+    fn fit_root(&mut self, tool: &mut Tool) {
+        let is_given = tool.parameters.as_ref().is_some_and(|schema| schema.as_bytes() != b"{}");
+        if is_given && !self.rules.object_schemas {
+            return;
+        }
+        let document = tool.parameters.as_ref().and_then(|schema| schema.document().ok());
+        let root = document.as_ref().map(|document| document.root());
+        let has_union =
+            root.is_some_and(|root| UNIONS.iter().any(|union| root.peek(union).is_some()));
+        if has_union {
+            self.note(Action::Repaired, "tool_schema", Some(&tool.name));
+        }
+        if has_union
+            || !root.and_then(|root| root.peek("type")).is_some_and(|kind| kind.is("object"))
+        {
+            tool.parameters = Some(as_one_object(root));
+        }
+    }
+
+    /// The schema in a form that the target can enforce, if there is one.
+    fn enforceable(&mut self, schema: &RawJson, load: &mut Load) -> Option<RawJson> {
+        let document = schema.document().ok()?;
+        match self.rules.strict_schemas {
+            Strictness::Any => Some(schema.clone()),
+            Strictness::Openai => openai_can_enforce(document.root()).then(|| schema.clone()),
+            Strictness::Anthropic => {
+                let with_this = load.with(document.root())?;
+                let mut loosened = false;
+                let rewritten = Writer::object(0, |out| {
+                    write_for_anthropic(document.root(), &mut loosened, out)
+                });
+                if loosened {
+                    self.repaired("schema_bounds");
+                }
+                *load = with_this;
+                Some(rewritten)
+            }
+        }
+    }
+}
+
+/// An object with the properties of the root and of every variant of a union at the root.
+fn as_one_object(root: Option<Node<'_>>) -> RawJson {
+    let variants = |union| {
+        root.and_then(|root| root.peek(union))
+            .into_iter()
+            .flat_map(Node::items)
+            .map(|variant| resolve(root, variant))
+    };
+    let is_rewritten = |name: Node<'_>| {
+        ["type", "properties", "required"].iter().chain(&UNIONS).any(|known| name.is(known))
+    };
+    Writer::object(0, |out| {
+        out.member("type", "object");
+        out.object_member("properties", |out| {
+            let schemas = root.into_iter().chain(UNIONS.into_iter().flat_map(variants));
+            let mut merged: Vec<(Text, Vec<RawJson>)> = Vec::new();
+            let mut places = HashMap::new();
+            for (name, schema) in
+                schemas.filter_map(|schema| schema.peek("properties")).flat_map(Node::members)
+            {
+                let name = name.to::<Text>().unwrap_or_default();
+                let place = *places.entry(name.clone()).or_insert(merged.len());
+                match merged.get_mut(place) {
+                    Some((_, schemas)) if schemas.last() != Some(&schema.raw()) => {
+                        schemas.push(schema.raw())
+                    }
+                    Some(_) => {}
+                    None => merged.push((name, vec![schema.raw()])),
+                }
+            }
+            for (name, schemas) in merged {
+                match schemas.as_slice() {
+                    [only] => out.entry(name, only),
+                    several => {
+                        out.entry(name, Writer::object(0, |out| out.member("anyOf", several)))
+                    }
+                }
+            }
+        });
+        let binding = root.into_iter().chain(variants("allOf"));
+        let mut seen = HashSet::new();
+        let required: Vec<Text> =
+            binding.flat_map(required_names).filter(|name| seen.insert(name.clone())).collect();
+        out.optional("required", Some(&required[..]).filter(|required| !required.is_empty()));
+        let others =
+            root.into_iter().flat_map(Node::members).filter(|(name, _)| !is_rewritten(*name));
+        others.for_each(|(name, value)| out.entry(name.raw(), value.raw()));
+    })
+}
+
+/// The schema that a local `$ref` points to, or else `schema` itself.
+fn resolve<'a>(root: Option<Node<'a>>, schema: Node<'a>) -> Node<'a> {
+    let target = reference(schema)
+        .and_then(|pointer| pointer.strip_prefix("#/")?.split('/').try_fold(root?, Node::peek));
+    target.unwrap_or(schema)
+}
+
+fn reference(schema: Node<'_>) -> Option<Cow<'_, str>> {
+    schema.peek("$ref")?.to()
+}
+
+fn required_names(schema: Node<'_>) -> impl Iterator<Item = Text> {
+    schema.peek("required").into_iter().flat_map(Node::items).filter_map(Node::to)
+}
+
+fn properties(schema: Node<'_>) -> impl Iterator<Item = (Node<'_>, Node<'_>)> {
+    schema.peek("properties").into_iter().flat_map(Node::members)
+}
+
+fn optional_count(schema: Node<'_>) -> usize {
+    let required: HashSet<Text> = required_names(schema).collect();
+    properties(schema)
+        .filter(|(name, _)| !name.to().is_some_and(|name| required.contains(&name)))
+        .count()
+}
+
+fn is_object(schema: Node<'_>) -> bool {
+    let kind = schema.peek("type");
+    kind.is_some_and(|kind| kind.is("object") || kind.items().any(|kind| kind.is("object")))
+}
+
+/// `schema` and every schema inside it, each with the number of objects around it.
+fn subschemas(schema: Node<'_>) -> Vec<(Node<'_>, usize)> {
+    let mut found = vec![(schema, 0)];
+    let mut next = 0;
+    while let Some(&(schema, depth)) = found.get(next) {
+        let depth = depth + usize::from(schema.peek("properties").is_some());
+        let named = SCHEMA_MAPS
+            .iter()
+            .filter_map(|map| schema.peek(map))
+            .flat_map(Node::members)
+            .map(|(_, inner)| inner);
+        let listed = UNIONS.iter().filter_map(|union| schema.peek(union)).flat_map(Node::items);
+        found.extend(named.chain(listed).chain(schema.peek("items")).map(|inner| (inner, depth)));
+        next += 1;
+    }
+    found
+}
+
+fn openai_can_enforce(root: Node<'_>) -> bool {
+    let all = subschemas(root);
+    let is_closed =
+        |schema: Node<'_>| schema.peek("additionalProperties").and_then(Node::to) == Some(false);
+    let fits = |&(schema, depth): &(Node<'_>, usize)| {
+        depth <= OPENAI_MAX_DEPTH
+            && ["oneOf", "allOf", "not", "if"].iter().all(|keyword| schema.peek(keyword).is_none())
+            && (!is_object(schema) || (is_closed(schema) && optional_count(schema) == 0))
+    };
+    let enum_values =
+        all.iter().filter_map(|(schema, _)| schema.peek("enum")).flat_map(Node::items);
+    is_object(root)
+        && root.peek("anyOf").is_none()
+        && all.iter().all(fits)
+        && all.iter().flat_map(|(schema, _)| properties(*schema)).count() <= OPENAI_MAX_PROPERTIES
+        && enum_values.count() <= OPENAI_MAX_ENUM_VALUES
+}
+
+/// What the enforced schemas of one request ask of Anthropic's grammar compiler.
+#[derive(Clone, Copy, Default)]
+struct Load {
+    schemas: usize,
+    optional: usize,
+    unions: usize,
+}
+
+impl Load {
+    /// The load with one more schema, if that can be enforced and stays within the limits.
+    fn with(mut self, root: Node<'_>) -> Option<Self> {
+        self.schemas += 1;
+        for (schema, _) in subschemas(root) {
+            let is_map =
+                schema.peek("additionalProperties").is_some_and(|open| open.to() != Some(false));
+            if is_map {
+                return None;
+            }
+            let is_union = UNIONS[..2].iter().any(|union| schema.peek(union).is_some());
+            self.unions += usize::from(is_union || schema.peek("type").is_some_and(Node::is_array));
+            self.optional += optional_count(schema);
+        }
+        let limits = ANTHROPIC_LIMITS;
+        let fits = self.schemas <= limits.schemas
+            && self.optional <= limits.optional
+            && self.unions <= limits.unions;
+        (fits && !is_recursive(root)).then_some(self)
+    }
+}
+
+/// Takes away definitions that nothing left refers to. Whatever remains lies on a cycle.
+fn is_recursive(root: Node<'_>) -> bool {
+    let references = |schema| {
+        subschemas(schema).into_iter().filter_map(|(inner, _)| reference(inner)).collect::<Vec<_>>()
+    };
+    let mut definitions = HashMap::new();
+    for map in &SCHEMA_MAPS[1..] {
+        for (name, schema) in root.peek(map).into_iter().flat_map(Node::members) {
+            definitions.insert(
+                format!("#/{map}/{}", name.to::<Text>().unwrap_or_default()),
+                references(schema),
+            );
+        }
+    }
+    let mut referrers: HashMap<&str, usize> =
+        definitions.keys().map(|name| (name.as_str(), 0)).collect();
+    for target in definitions.values().flatten() {
+        referrers.entry(target).and_modify(|count| *count += 1);
+    }
+    let mut free: Vec<&str> =
+        referrers.iter().filter(|(_, count)| **count == 0).map(|(name, _)| *name).collect();
+    while let Some(name) = free.pop() {
+        for target in &definitions[name] {
+            referrers.entry(target).and_modify(|count| *count -= 1);
+            free.extend((referrers.get(&**target) == Some(&0)).then_some(&**target));
+        }
+    }
+    referrers.values().any(|count| *count > 0)
+        || references(root).iter().any(|target| target == "#")
+}
+
+/// Writes `schema` with its objects closed, and with the bounds that cannot be enforced in words.
+fn write_for_anthropic(schema: Node<'_>, loosened: &mut bool, out: &mut Writer<'_>) {
+    let mut rewrite = |inner: Node<'_>| match inner.is_object() {
+        true => Writer::object(0, |out| write_for_anthropic(inner, loosened, out)),
+        false => inner.raw(),
+    };
+    let mut bounds = Vec::new();
+    for (name, value) in schema.members() {
+        match &*name.to::<Cow<str>>().unwrap_or_default() {
+            "description" => {}
+            keyword if is_unenforceable(keyword, value) => {
+                bounds.push(format!("{keyword}: {}", value.raw().as_str()))
+            }
+            "items" => out.member("items", rewrite(value)),
+            keyword @ ("oneOf" | "anyOf" | "allOf") => {
+                let variants: Vec<_> = value.items().map(&mut rewrite).collect();
+                out.entry(if keyword == "oneOf" { "anyOf" } else { keyword }, &variants[..]);
+            }
+            keyword if SCHEMA_MAPS.contains(&keyword) => {
+                let map = Writer::object(0, |out| {
+                    value.members().for_each(|(name, inner)| out.entry(name.raw(), rewrite(inner)))
+                });
+                out.entry(keyword, map);
+            }
+            keyword => out.entry(keyword, value.raw()),
+        }
+    }
+    let description = schema.peek("description").and_then(Node::to::<Text>);
+    let bounds = (!bounds.is_empty()).then(|| Text::from(format!("({})", bounds.join(", "))));
+    *loosened |= bounds.is_some();
+    if description.is_some() || bounds.is_some() {
+        out.member("description", Text::join(description.iter().chain(&bounds), " "));
+    }
+    if is_object(schema) && schema.peek("additionalProperties").is_none() {
+        out.member("additionalProperties", false);
+    }
+}
+
+fn is_unenforceable(keyword: &str, value: Node<'_>) -> bool {
+    match keyword {
+        "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf"
+        | "minLength" | "maxLength" | "maxItems" | "uniqueItems" | "minProperties"
+        | "maxProperties" => true,
+        "minItems" => value.to::<u64>().is_none_or(|count| count > 1),
+        "format" => !ANTHROPIC_FORMATS.iter().any(|format| value.is(format)),
+        "pattern" => value.to::<Cow<str>>().is_some_and(|pattern| {
+            let refers_back = pattern
+                .as_bytes()
+                .windows(2)
+                .any(|pair| matches!(pair, [b'\\', b'1'..=b'9' | b'k']));
+            refers_back || ["(?=", "(?!", "(?<=", "(?<!"].iter().any(|look| pattern.contains(look))
+        }),
+        _ => false,
+    }
+}

@@ -1,0 +1,339 @@
+//! Offers every tool in a form that the target has, and rewrites earlier calls to match.
+
+use std::collections::{HashMap, HashSet};
+use std::mem::take;
+
+use switchyard_protocol::json::{TextBuilder, Writer};
+use switchyard_protocol::{
+    Block, BlockKind, CallKind, LlmError, LlmRequest, SettingsChange, Text, Tool, ToolCall,
+    ToolKind, ToolMode,
+};
+
+use super::tool_names::CallerName;
+use super::{Adapter, framed};
+use crate::Action;
+use crate::formats::FREEFORM_ARGUMENT;
+
+/// The tools in force, flattened unless the target has namespaces.
+#[derive(Default)]
+pub(super) struct Offer {
+    /// In the order offered. A tool that was removed leaves a gap.
+    tools: Vec<Option<Tool>>,
+    /// The name that each tool is sent under, and its place in `tools`.
+    places: HashMap<CallerName, (Text, usize)>,
+    sent_names: HashSet<Text>,
+    /// The names of the deferred tools that the conversation has brought to light.
+    revealed: HashSet<Text>,
+    reveals_all: bool,
+    /// The provider-run tools that were left out.
+    pub left_out: Vec<(ToolKind, Text)>,
+}
+
+impl Offer {
+    /// The name under which the tool that the caller calls just `name` is sent.
+    pub(super) fn sent_name(&self, name: &Text) -> Text {
+        let plain = self.places.get(&CallerName { namespace: None, name: name.clone() });
+        let in_namespace = || {
+            self.places
+                .iter()
+                .filter(|(known, _)| known.name == *name)
+                .map(|(_, place)| place)
+                .min_by_key(|place| place.1)
+        };
+        plain.or_else(in_namespace).map_or(name, |(sent, _)| sent).clone()
+    }
+}
+
+impl Adapter<'_> {
+    pub(super) fn fit_tools(&mut self, request: &mut LlmRequest) -> Result<(), LlmError> {
+        let mut offer = Offer::default();
+        for tool in take(&mut request.tools) {
+            self.offer(tool, None, &mut offer)?;
+        }
+        let mut messages = take(&mut request.messages);
+        for message in &mut messages {
+            self.follow_blocks(&mut message.content, false, request, &mut offer)?;
+        }
+        request.messages = messages;
+
+        let forced =
+            request.tool_choice.as_ref().filter(|choice| choice.mode == ToolMode::Required);
+        if let Some(name) = forced.and_then(|choice| choice.name.as_ref()) {
+            offer.revealed.insert(offer.sent_name(name));
+        }
+        request.tools = take(&mut offer.tools).into_iter().flatten().collect();
+        self.fit_deferral(&mut request.tools, &offer);
+        self.fit_schemas(&mut request.tools);
+        self.fit_tool_choice(request, &offer)?;
+        match self.rules.max_tools {
+            Some(max) if request.tools.len() > max => {
+                Err(self.refuse("tools", &format!("takes at most {max} tools")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Adds `tool` to the offer, and returns the names that it is sent under.
+    fn offer(
+        &mut self,
+        mut tool: Tool,
+        namespace: Option<&Text>,
+        offer: &mut Offer,
+    ) -> Result<Vec<Text>, LlmError> {
+        if tool.kind == ToolKind::Namespace && !self.rules.namespaces {
+            return self.offer_namespace(tool, offer);
+        }
+        let Some(kind) = self.fit_kind(&mut tool, offer)? else { return Ok(Vec::new()) };
+        self.remove_from_tool(&mut tool);
+        if let Some(examples) = tool.examples.take_if(|_| !self.rules.tool_examples) {
+            describe(&mut tool, framed("Examples of arguments: ", &examples.to_text(), ""));
+            self.emulated("tool_examples");
+        }
+        if !matches!(tool.kind, ToolKind::Function | ToolKind::Freeform) {
+            offer.tools.push(Some(tool));
+            return Ok(Vec::new());
+        }
+
+        let original = CallerName { namespace: namespace.cloned(), name: tool.name.clone() };
+        let (name, place) = offer.places.get(&original).cloned().unwrap_or_else(|| {
+            (
+                original
+                    .for_provider(self.rules.max_tool_name, |name| offer.sent_names.contains(name)),
+                offer.tools.len(),
+            )
+        });
+        if name != tool.name && namespace.is_none() {
+            self.emulated("tool_name");
+        }
+        if name != tool.name || (tool.kind == ToolKind::Function && kind != CallKind::Function) {
+            self.emulations.tool_names.insert(&name, &original, kind);
+        }
+        tool.name = name.clone();
+        match offer.tools.get_mut(place) {
+            Some(earlier) => *earlier = Some(tool),
+            None => offer.tools.push(Some(tool)),
+        }
+        offer.sent_names.insert(name.clone());
+        offer.places.insert(original, (name.clone(), place));
+        Ok(vec![name])
+    }
+
+    fn offer_namespace(
+        &mut self,
+        mut namespace: Tool,
+        offer: &mut Offer,
+    ) -> Result<Vec<Text>, LlmError> {
+        self.emulated("tool_namespace");
+        // Said once, because a namespace can have dozens of tools.
+        if let (Some(about), Some(first)) =
+            (namespace.description.filter(|about| !about.is_blank()), namespace.tools.first_mut())
+        {
+            describe(first, framed(&format!("About the {} tools: ", namespace.name), &about, ""));
+        }
+        let mut names = Vec::new();
+        for mut tool in namespace.tools {
+            tool.deferred |= namespace.deferred;
+            names.extend(self.offer(tool, Some(&namespace.name), offer)?);
+        }
+        Ok(names)
+    }
+
+    /// Makes `tool` one that the target has. Returns how the caller expects it to be called, or
+    /// nothing if it is left out.
+    fn fit_kind(
+        &mut self,
+        tool: &mut Tool,
+        offer: &mut Offer,
+    ) -> Result<Option<CallKind>, LlmError> {
+        let (kind, feature) = match tool.kind {
+            ToolKind::Freeform if !self.rules.freeform_tools => {
+                as_function_of_one_string(tool);
+                (CallKind::Freeform, "freeform_tool")
+            }
+            ToolKind::Freeform => return Ok(Some(CallKind::Freeform)),
+            ToolKind::WebSearch if self.rules.web_search => {
+                return self.check_domains(tool).map(|()| Some(CallKind::Function));
+            }
+            ToolKind::Search if self.rebuilds() => (CallKind::Search, "tool_search"),
+            ToolKind::Builtin if self.rebuilds() && tool.parameters.is_some() => {
+                (CallKind::Function, "builtin_tool")
+            }
+            ToolKind::Builtin if self.rebuilds() => {
+                return Err(self.refuse(&tool.name, "does not know this built-in tool"));
+            }
+            ToolKind::HostedSearch if self.rebuilds() => {
+                offer.reveals_all = true;
+                self.emulated("tool_search");
+                return Ok(None);
+            }
+            ToolKind::WebSearch | ToolKind::Hosted
+                if self.rebuilds() || tool.kind == ToolKind::WebSearch =>
+            {
+                self.note(Action::Dropped, "hosted_tool", Some(&tool.name));
+                offer.left_out.push((tool.kind, tool.name.clone()));
+                return Ok(None);
+            }
+            _ => return Ok(Some(CallKind::Function)),
+        };
+        self.emulated(feature);
+        (tool.kind, tool.extensions) = (ToolKind::Function, None);
+        Ok(Some(kind))
+    }
+
+    fn check_domains(&self, tool: &Tool) -> Result<(), LlmError> {
+        match &tool.web_search {
+            Some(limits) if !limits.allowed_domains.is_empty() && !self.rules.allowed_domains => {
+                Err(self.refuse("allowed_domains", "cannot limit a web search to domains"))
+            }
+            Some(limits) if !limits.blocked_domains.is_empty() && !self.rules.blocked_domains => {
+                Err(self.refuse("blocked_domains", "cannot keep a web search from domains"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Applies the changes of tools that `blocks` make, and renames their calls.
+    fn follow_blocks(
+        &mut self,
+        blocks: &mut Vec<Block>,
+        in_result: bool,
+        request: &mut LlmRequest,
+        offer: &mut Offer,
+    ) -> Result<(), LlmError> {
+        if blocks
+            .iter()
+            .any(|block| matches!(block.kind, BlockKind::Settings(_) | BlockKind::ToolReference(_)))
+        {
+            for block in take(blocks) {
+                match block.kind {
+                    BlockKind::Settings(change) => {
+                        let found = self.apply_change(*change, in_result, request, offer)?;
+                        blocks.extend(found.into_iter().map(|name| self.reveal(name, true, offer)));
+                    }
+                    BlockKind::ToolReference(name)
+                        if self.translating || !self.rules.deferred_tools =>
+                    {
+                        blocks.push(self.reveal(offer.sent_name(&name), in_result, offer));
+                    }
+                    _ => blocks.push(block),
+                }
+            }
+        }
+        for block in blocks {
+            match &mut block.kind {
+                BlockKind::ToolCall(call) => self.follow_call(call, offer),
+                BlockKind::ToolResult(result) => {
+                    result.kind = self.sent_kind(result.kind);
+                    self.follow_blocks(&mut result.content, true, request, offer)?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the names of the tools that a search found.
+    fn apply_change(
+        &mut self,
+        change: SettingsChange,
+        is_search_result: bool,
+        request: &mut LlmRequest,
+        offer: &mut Offer,
+    ) -> Result<Vec<Text>, LlmError> {
+        if change.clear_tools {
+            offer.tools.fill(None);
+        }
+        for name in &change.remove_tools {
+            let sent = offer.sent_name(name);
+            offer.tools.iter_mut().for_each(|tool| drop(tool.take_if(|tool| tool.name == sent)));
+        }
+        if change.effort.is_some() {
+            request.reasoning.effort = change.effort;
+        }
+        if change.format.is_some() {
+            request.output.format = change.format;
+        }
+        let mut names = Vec::new();
+        for mut tool in change.add_tools {
+            tool.deferred |= is_search_result;
+            names.extend(self.offer(tool, None, offer)?);
+        }
+        Ok(if is_search_result { names } else { Vec::new() })
+    }
+
+    fn reveal(&self, name: Text, in_result: bool, offer: &mut Offer) -> Block {
+        if in_result && self.rules.deferred_tools && offer.sent_names.contains(&name) {
+            return BlockKind::ToolReference(name).into();
+        }
+        let notice = Block::text(framed("The tool ", &name, " is now available."));
+        offer.revealed.insert(name);
+        notice
+    }
+
+    fn follow_call(&self, call: &mut ToolCall, offer: &mut Offer) {
+        if call.kind == CallKind::Freeform && !self.rules.freeform_tools {
+            call.arguments =
+                Writer::object(0, |out| out.member(FREEFORM_ARGUMENT, call.arguments.to_text()))
+                    .into();
+        }
+        call.kind = self.sent_kind(call.kind);
+        if call.namespace.is_none() || !self.rules.namespaces {
+            let original =
+                CallerName { namespace: call.namespace.take(), name: take(&mut call.name) };
+            let offered = offer
+                .places
+                .get(&original)
+                .map(|(name, place)| (name.clone(), &offer.tools[*place]));
+            call.name = match offered {
+                Some((name, Some(tool))) if tool.deferred && !self.rules.deferred_tools => {
+                    offer.revealed.insert(name.clone());
+                    name
+                }
+                Some((name, _)) => name,
+                None => original.for_provider(self.rules.max_tool_name, |_| false),
+            };
+        }
+    }
+
+    fn sent_kind(&self, kind: CallKind) -> CallKind {
+        if kind == CallKind::Freeform && self.rules.freeform_tools {
+            kind
+        } else {
+            CallKind::Function
+        }
+    }
+
+    fn fit_deferral(&mut self, tools: &mut Vec<Tool>, offer: &Offer) {
+        if !tools.iter().any(|tool| tool.deferred)
+            || (self.rules.deferred_tools && !self.translating)
+        {
+            return;
+        }
+        // A provider that defers tools wants at least one that is not.
+        let reveals_all = offer.reveals_all
+            || (self.rules.deferred_tools && tools.iter().all(|tool| tool.deferred));
+        tools
+            .iter_mut()
+            .for_each(|tool| tool.deferred &= !reveals_all && !offer.revealed.contains(&tool.name));
+        if !self.rules.deferred_tools {
+            tools.retain(|tool| !tool.deferred);
+            self.emulated("deferred_tool");
+        }
+    }
+}
+
+fn as_function_of_one_string(tool: &mut Tool) {
+    let mut about = TextBuilder::default();
+    about.push_str(&format!("Pass the raw input as the string `{FREEFORM_ARGUMENT}`."));
+    if let Some(grammar) = tool.grammar.take() {
+        about.push_str(&format!(" It must match this {} grammar:\n", grammar.syntax));
+        about.push(&grammar.definition);
+    }
+    describe(tool, about.finish());
+    tool.parameters = Some(super::schema::of_one_string(FREEFORM_ARGUMENT));
+}
+
+/// Adds a paragraph to the tool's description.
+fn describe(tool: &mut Tool, paragraph: Text) {
+    tool.description = Some(Text::join(tool.description.iter().chain([&paragraph]), "\n\n"));
+}

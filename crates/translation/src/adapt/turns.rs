@@ -1,0 +1,183 @@
+//! Puts instructions and turns in an order that the target accepts.
+
+use std::mem::take;
+
+use switchyard_protocol::{Block, BlockKind, LlmError, LlmRequest, Message, Role};
+
+use super::{Adapter, framed};
+use crate::profile::{FinalAssistant, LateInstructions, PrefillSwitch};
+
+const EMPTY_TURN: &str = "(no text)";
+const GO_ON: &str = "Continue.";
+const ACKNOWLEDGEMENT: &str = "I have the results.";
+
+impl Adapter<'_> {
+    pub(super) fn fit_turns(&mut self, request: &mut LlmRequest) -> Result<(), LlmError> {
+        self.fit_instruction_roles(request);
+        let mut messages = take(&mut request.messages);
+        let removes_empty = self.rebuilds() || !self.rules.blank_text;
+        messages.retain(|message| {
+            let is_empty = message.content.is_empty()
+                && (message.role == Role::Assistant || message.extensions.is_none());
+            !(removes_empty && is_empty && message.role != Role::User)
+        });
+        if self.rebuilds() && request.continuation == Default::default() {
+            messages = self.pair_calls(messages);
+        }
+        self.fit_call_ids(&mut messages);
+        messages = self.place_instructions(messages);
+        if self.rules.assistant_after_results {
+            messages = self.acknowledge_results(messages);
+        }
+        if self.rules.merge_turns {
+            merge_user_turns(&mut messages);
+        }
+        for message in messages.iter_mut().filter(|message| {
+            removes_empty && message.role == Role::User && message.content.is_empty()
+        }) {
+            message.content.push(Block::text(EMPTY_TURN));
+        }
+        if self.rules.user_first
+            && messages.first().is_none_or(|first| first.role == Role::Assistant)
+        {
+            messages.insert(0, Message::text(Role::User, EMPTY_TURN));
+            self.emulated("first_turn");
+        }
+        request.messages = messages;
+        self.fit_ending(request)
+    }
+
+    fn fit_instruction_roles(&mut self, request: &mut LlmRequest) {
+        if !self.rules.one_turn_instructions
+            && request.messages.iter().any(|message| message.one_turn)
+        {
+            let last_user = request
+                .messages
+                .iter()
+                .rposition(|message| matches!(message.role, Role::User | Role::Tool));
+            let mut place = 0..;
+            request
+                .messages
+                .retain_mut(|message| !(place.next() < last_user) | !take(&mut message.one_turn));
+            self.emulated("one_turn_instruction");
+        }
+        if self.rules.late_instructions != LateInstructions::Anywhere && self.rebuilds() {
+            let leading = request.messages.len() - request.conversation().len();
+            for message in
+                request.messages.drain(..leading).filter(|message| !message.content.is_empty())
+            {
+                request.instruction.get_or_insert_default().content.extend(message.content);
+            }
+        }
+        if !self.rules.developer_role {
+            let roles = request.instruction.iter_mut().map(|opening| &mut opening.role);
+            let roles = roles.chain(request.messages.iter_mut().map(|message| &mut message.role));
+            roles.filter(|role| **role == Role::Developer).for_each(|role| *role = Role::System);
+        }
+    }
+
+    /// Instructions are never moved ahead of a turn: that would change the cached prefix.
+    fn place_instructions(&mut self, messages: Vec<Message>) -> Vec<Message> {
+        let rule = self.rules.late_instructions;
+        if rule == LateInstructions::Anywhere
+            || !messages.iter().any(|message| message.role.instructs())
+        {
+            return messages;
+        }
+        let mut out: Vec<Message> = Vec::with_capacity(messages.len());
+        let mut waiting = Vec::new();
+        for message in messages {
+            match message.role {
+                role if role.instructs() && out.iter().all(|earlier| earlier.role.instructs()) => {
+                    out.push(message)
+                }
+                role if role.instructs() && rule == LateInstructions::AfterUser => {
+                    waiting.push(message)
+                }
+                role if role.instructs() => out.extend(self.as_user_text(message)),
+                Role::Assistant => {
+                    self.release(&mut waiting, &mut out);
+                    out.push(message);
+                }
+                _ => out.push(message),
+            }
+        }
+        self.release(&mut waiting, &mut out);
+        out
+    }
+
+    fn release(&mut self, waiting: &mut Vec<Message>, out: &mut Vec<Message>) {
+        let follows_user = out.last().is_some_and(|last| last.role != Role::Assistant);
+        for message in waiting.drain(..) {
+            out.extend(if follows_user { Some(message) } else { self.as_user_text(message) });
+        }
+    }
+
+    fn as_user_text(&mut self, message: Message) -> Option<Message> {
+        let mut content = message.content;
+        for block in &mut content {
+            if let BlockKind::Text(text) = &mut block.kind {
+                *text = framed("<system-instructions>\n", text, "\n</system-instructions>");
+            }
+        }
+        self.emulated("late_instruction");
+        (!content.is_empty()).then(|| Message::new(Role::User, content))
+    }
+
+    fn acknowledge_results(&mut self, messages: Vec<Message>) -> Vec<Message> {
+        let mut out: Vec<Message> = Vec::with_capacity(messages.len());
+        for message in messages {
+            if out.last().is_some_and(|last| last.role == Role::Tool)
+                && !matches!(message.role, Role::Tool | Role::Assistant)
+            {
+                out.push(Message::text(Role::Assistant, ACKNOWLEDGEMENT));
+                self.emulated("turn_order");
+            }
+            out.push(message);
+        }
+        out
+    }
+
+    fn fit_ending(&mut self, request: &mut LlmRequest) -> Result<(), LlmError> {
+        let ending = match self.rules.final_assistant {
+            FinalAssistant::ContinuedUnlessThinking if self.thinks(request) => {
+                FinalAssistant::Refused
+            }
+            FinalAssistant::ContinuedUnlessThinking => FinalAssistant::Continued,
+            ending => ending,
+        };
+        let has_format = request.output.format.is_some() && self.rules.object_schemas;
+        let Some(last) = request.messages.last_mut().filter(|last| last.role == Role::Assistant)
+        else {
+            return Ok(());
+        };
+        let continues = ending == FinalAssistant::Continued && !has_format;
+        if last.prefill && !continues && self.rules.prefill_switch == PrefillSwitch::None {
+            return Err(self.refuse("prefill", "cannot continue a closing assistant message"));
+        }
+        if let (true, false, Some(BlockKind::Text(text))) =
+            (continues, self.rules.blank_text, last.content.last_mut().map(|block| &mut block.kind))
+        {
+            *text = text.to_str().trim_end().into();
+        }
+        // A provider's own paused turn ends in one of its own blocks, and is sent back as it is.
+        let is_paused = last.content.iter().any(|block| matches!(block.kind, BlockKind::Opaque(_)));
+        if !last.prefill && !is_paused && !continues && ending != FinalAssistant::Finished {
+            request.messages.push(Message::text(Role::User, GO_ON));
+            self.emulated("final_turn");
+        }
+        Ok(())
+    }
+}
+
+fn merge_user_turns(messages: &mut Vec<Message>) {
+    messages.dedup_by(|next, turn| {
+        let merges = matches!(turn.role, Role::User | Role::Tool)
+            && next.role == Role::User
+            && turn.name == next.name;
+        if merges {
+            turn.content.append(&mut next.content);
+        }
+        merges
+    });
+}

@@ -1,0 +1,129 @@
+//! What the reply to a request needs to know about that request.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use switchyard_protocol::{FormatId, LlmRequest};
+
+use crate::reply::Exchange;
+use crate::{FormatTraits, Memory};
+
+/// Follows the prefix of every id that is made here, which tells it from a provider's.
+pub(crate) const MINT_MARK: &str = "swy";
+
+/// One request's renamed tools, its emulations and what its caller asked for. Cheap to clone.
+///
+/// The default serves a reply that belongs to no known request.
+#[derive(Clone, Debug, Default)]
+pub struct ExchangeContext {
+    pub(crate) caller: Caller,
+    pub(crate) exchange: Option<Arc<Exchange>>,
+}
+
+impl ExchangeContext {
+    /// A context that is enough to encode a reply to `request`, before any provider is called.
+    pub fn for_caller(request: &LlmRequest) -> Self {
+        let caller = Caller {
+            format: request.preservation.source().cloned(),
+            model: request.model.clone(),
+            wants_usage: request.service.stream_usage == Some(true),
+            spellings: request
+                .extensions
+                .as_ref()
+                .map(|own| own.spellings().to_vec())
+                .unwrap_or_default(),
+            ..Caller::default()
+        };
+        Self { caller, exchange: None }
+    }
+
+    /// Suits the reply to the client with this `User-Agent`.
+    pub fn with_user_agent(mut self, user_agent: &str) -> Self {
+        self.caller.is_codex =
+            user_agent.as_bytes().windows(5).any(|word| word.eq_ignore_ascii_case(b"codex"));
+        self
+    }
+
+    /// Makes the reply name `model`, whichever model wrote it.
+    pub fn with_reply_model(mut self, model: &str) -> Self {
+        self.caller.reply_model = Some(model.to_owned());
+        self
+    }
+
+    /// What the decoded reply leaves to remember. Store it before the caller sees the reply's end.
+    pub fn take_memories(&self) -> Vec<Memory> {
+        self.exchange.as_ref().map(|exchange| exchange.memories.take()).unwrap_or_default()
+    }
+}
+
+/// Who a reply is for.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub(crate) format: Option<FormatId>,
+    pub(crate) model: Option<String>,
+    pub(crate) reply_model: Option<String>,
+    pub(crate) wants_usage: bool,
+    pub(crate) is_codex: bool,
+    /// How the request spelled what its format can say in several ways.
+    pub(crate) spellings: Vec<String>,
+    /// Drawn once, so that the streamed and the whole form of a reply agree.
+    nonce: u128,
+    received: u64,
+}
+
+impl Default for Caller {
+    fn default() -> Self {
+        // The standard library's hasher is keyed from the system's randomness, which saves a dependency.
+        let random = || u128::from(RandomState::new().hash_one(0));
+        Self {
+            format: None,
+            model: None,
+            reply_model: None,
+            wants_usage: true,
+            is_codex: false,
+            spellings: Vec::new(),
+            nonce: random() << 64 | random(),
+            received: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |age| age.as_secs()),
+        }
+    }
+}
+
+impl Caller {
+    /// An id that no other reply has. Some providers repeat theirs, and agents merge replies by id.
+    pub(crate) fn mint_reply_id(&self, traits: &FormatTraits) -> String {
+        format!("{}{MINT_MARK}{:032x}", traits.reply_id_prefix, self.nonce)
+    }
+
+    /// Fills in what every format needs a reply to say of itself.
+    pub(crate) fn complete(
+        &self,
+        traits: &FormatTraits,
+        id: &mut Option<String>,
+        model: &mut Option<String>,
+        created: &mut Option<u64>,
+    ) {
+        id.get_or_insert_with(|| self.mint_reply_id(traits));
+        *model = self
+            .reply_model
+            .clone()
+            .or(model.take())
+            .or_else(|| self.model.clone())
+            .or_else(|| Some("unknown".into()));
+        created.get_or_insert(self.received);
+    }
+}
+
+/// Where a reply's decoder leaves memories for the host to collect.
+#[derive(Debug, Default)]
+pub(crate) struct Memories(Mutex<Vec<Memory>>);
+
+impl Memories {
+    pub(crate) fn add(&self, memory: Memory) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(memory);
+    }
+
+    fn take(&self) -> Vec<Memory> {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}

@@ -1,0 +1,253 @@
+//! The way in: every translation starts at one of these methods.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use switchyard_protocol::json::{Document, JsonError, Writer};
+use switchyard_protocol::{
+    AggLlmResponse, ErrorKind, FormatId, LlmError, LlmRequest, LlmResponseStream,
+    LlmResponseStreamEvent, PreservationMetadata, RawEvent, Request,
+};
+
+use crate::codec::Counting;
+use crate::formats::{self, errors};
+use crate::{
+    Codec, EncodedRequest, ExchangeContext, HttpBinding, Pinned, StreamDecoder, StreamEncoder,
+    Target, memory, outgoing, reply,
+};
+
+/// Translates between the formats that it has codecs for. Cheap to clone.
+#[derive(Clone)]
+pub struct TranslationEngine {
+    codecs: Arc<Vec<(FormatId, Arc<dyn Codec>)>>,
+}
+
+impl Default for TranslationEngine {
+    /// An engine with the three built-in formats.
+    fn default() -> Self {
+        Self { codecs: Arc::new(formats::built_in().map(|codec| (codec.format(), codec)).into()) }
+    }
+}
+
+impl TranslationEngine {
+    /// Adds a format, or replaces the codec of one.
+    pub fn register(&mut self, codec: impl Codec) {
+        let (format, codecs) = (codec.format(), Arc::make_mut(&mut self.codecs));
+        codecs.retain(|(known, _)| *known != format);
+        codecs.push((format, Arc::new(codec)));
+    }
+
+    /// How `format` travels over HTTP.
+    pub fn http(&self, format: &FormatId) -> Result<&'static HttpBinding, LlmError> {
+        self.codec(format)?.http().ok_or_else(|| lacks(format, "HTTP endpoints"))
+    }
+
+    /// Reads a caller's request. An error names the field at fault.
+    pub fn decode_request(&self, format: &FormatId, body: Bytes) -> Result<Request, LlmError> {
+        let codec = self.codec(format)?;
+        let document = Document::parse(body).map_err(bad_request)?;
+        let mut llm_request = document
+            .root()
+            .object()
+            .and_then(|body| codec.decode_request(body))
+            .map_err(bad_request)?;
+        llm_request.preservation =
+            PreservationMetadata::new(format.clone(), &document, llm_request.clone());
+        Ok(Request { llm_request, raw_request: Some(document.root().raw()), metadata: None })
+    }
+
+    /// Writes `request` for `target`. What the target cannot be given is emulated, dropped with a
+    /// diagnostic, or refused by name with [`ErrorKind::Unsupported`].
+    pub fn encode_request(
+        &self,
+        request: &LlmRequest,
+        target: &Target,
+    ) -> Result<EncodedRequest, LlmError> {
+        let source = request.preservation.source().and_then(|format| self.codec(format).ok());
+        outgoing::encode(request, target, &**self.codec(&target.format)?, source)
+    }
+
+    /// Reads a provider's whole reply to the request that `context` came with.
+    pub fn decode_response(
+        &self,
+        format: &FormatId,
+        body: Bytes,
+        context: &ExchangeContext,
+    ) -> Result<AggLlmResponse, LlmError> {
+        reply::decode(&**self.codec(format)?, body, context)
+    }
+
+    /// Writes a whole reply for the caller.
+    pub fn encode_response(
+        &self,
+        format: &FormatId,
+        reply: &AggLlmResponse,
+        context: &ExchangeContext,
+    ) -> Result<Bytes, LlmError> {
+        reply::encode(&**self.codec(format)?, reply, &context.caller)
+    }
+
+    /// Reads the body of a provider's HTTP error, whatever its shape.
+    pub fn decode_error(&self, format: &FormatId, status: u16, body: Bytes) -> LlmError {
+        errors::from_http(format, status, body)
+    }
+
+    /// The HTTP status and body that tell a caller of `error`.
+    pub fn encode_error(&self, format: &FormatId, error: &LlmError) -> (u16, Bytes) {
+        if let Some((_, body)) = error.body().filter(|(source, _)| *source == format) {
+            return (error.status(), body.clone());
+        }
+        let mut status = error.status();
+        let body = Writer::object(256, |out| match self.codec(format) {
+            Ok(codec) => status = codec.encode_error(error, out),
+            Err(_) => out.member("error", error.message()),
+        });
+        (status, body.into_bytes())
+    }
+
+    /// The state for reading one stream with [`decode_stream_event`](Self::decode_stream_event).
+    pub fn stream_decoder(
+        &self,
+        format: &FormatId,
+        context: &ExchangeContext,
+    ) -> Result<StreamDecoder, LlmError> {
+        Ok(StreamDecoder::new(self.codec(format)?.clone(), context))
+    }
+
+    /// The state for writing one stream.
+    pub fn stream_encoder(
+        &self,
+        format: &FormatId,
+        context: &ExchangeContext,
+    ) -> Result<StreamEncoder, LlmError> {
+        Ok(StreamEncoder::new(self.codec(format)?.clone(), context.caller.clone()))
+    }
+
+    /// Reads one event: a parsed payload or a whole frame. One that cannot be read gives an error
+    /// chunk. A host whose client hides the stream's end marker calls [`StreamDecoder::finish`].
+    pub fn decode_stream_event(
+        &self,
+        decoder: &mut StreamDecoder,
+        event: impl Into<RawEvent>,
+    ) -> LlmResponseStreamEvent {
+        decoder.decode(event.into())
+    }
+
+    /// The caller's events for `event`: the provider's own if it is untouched and of the caller's
+    /// format, and otherwise a translation.
+    pub fn encode_stream_event(
+        &self,
+        encoder: &mut StreamEncoder,
+        event: &LlmResponseStreamEvent,
+    ) -> Vec<RawEvent> {
+        encoder.push_events(event)
+    }
+
+    /// The events that end the stream: none if it has ended, and an error if it was cut.
+    pub fn finish_stream(&self, encoder: &mut StreamEncoder) -> Vec<RawEvent> {
+        encoder.finish_events()
+    }
+
+    /// Reads a provider's stream from its bytes. Any failure becomes an error chunk that ends it.
+    ///
+    /// Frames that trail the end are passed on until `body` ends, so put a deadline on that.
+    pub fn decode_stream(
+        &self,
+        format: &FormatId,
+        body: impl Stream<Item = Result<Bytes, LlmError>> + Send + 'static,
+        context: &ExchangeContext,
+    ) -> LlmResponseStream {
+        match self.stream_decoder(format, context) {
+            Ok(decoder) => decoder.read(body),
+            Err(error) => stream::iter([error.into()]).boxed(),
+        }
+    }
+
+    /// Writes a stream as server-sent events. Each item holds all the events that had arrived.
+    pub fn encode_stream(
+        &self,
+        format: &FormatId,
+        events: LlmResponseStream,
+        context: &ExchangeContext,
+    ) -> Result<impl Stream<Item = Bytes> + Send + use<>, LlmError> {
+        Ok(self.stream_encoder(format, context)?.write(events))
+    }
+
+    /// Writes `request` for the endpoint that counts its tokens.
+    pub fn encode_count_request(
+        &self,
+        request: &LlmRequest,
+        target: &Target,
+    ) -> Result<EncodedRequest, LlmError> {
+        let counting = self.counting(&target.format)?;
+        let mut encoded = self.encode_request(request, target)?;
+        let is_own =
+            request.preservation.source() == Some(&target.format) && !target.profile.is_known();
+        if !is_own || !target.extra_body.is_empty() {
+            encoded.body = outgoing::keep_members(encoded.body, counting.members)?;
+        }
+        Ok(encoded)
+    }
+
+    /// Reads a provider's token count.
+    pub fn decode_count(&self, format: &FormatId, body: Bytes) -> Result<u64, LlmError> {
+        let total = self.counting(format)?.total;
+        Document::parse(body)
+            .and_then(|body| body.root().required(total))
+            .map_err(errors::unreadable)
+    }
+
+    /// Writes a token count for the caller.
+    pub fn encode_count(&self, format: &FormatId, tokens: u64) -> Result<Bytes, LlmError> {
+        let counting = self.counting(format)?;
+        let body = Writer::object(64, |out| {
+            counting.constants.iter().for_each(|(name, value)| out.member(name, value));
+            out.member(counting.total, tokens);
+        });
+        Ok(body.into_bytes())
+    }
+
+    /// The keys to look up in the caller's store before `request` is routed to one of `targets`.
+    pub fn references(&self, request: &LlmRequest, targets: &[&Target]) -> Vec<String> {
+        let source = request.preservation.source().and_then(|format| self.codec(format).ok());
+        source.map(|codec| memory::references(request, codec.traits(), targets)).unwrap_or_default()
+    }
+
+    /// Completes `request` with the entries that were `found` under its
+    /// [`references`](Self::references), and says if one provider has to answer it.
+    pub fn recall(&self, request: &mut LlmRequest, found: &[(String, Bytes)]) -> Option<Pinned> {
+        memory::recall(request, found)
+    }
+
+    fn counting(&self, format: &FormatId) -> Result<&'static Counting, LlmError> {
+        self.codec(format)?
+            .traits()
+            .count
+            .as_ref()
+            .ok_or_else(|| lacks(format, "way to count tokens"))
+    }
+
+    fn codec(&self, format: &FormatId) -> Result<&Arc<dyn Codec>, LlmError> {
+        let found = self.codecs.iter().find(|(known, _)| known == format);
+        found.map(|(_, codec)| codec).ok_or_else(|| {
+            let known: Vec<_> = self.codecs.iter().map(|(known, _)| known.as_str()).collect();
+            let message =
+                format!("unknown format `{format}`; the formats are {}", known.join(", "));
+            LlmError::new(ErrorKind::InvalidRequest, message)
+        })
+    }
+}
+
+fn lacks(format: &FormatId, what: &str) -> LlmError {
+    LlmError::new(ErrorKind::Unsupported, format!("the format `{format}` has no {what}"))
+}
+
+fn bad_request(cause: JsonError) -> LlmError {
+    let error =
+        LlmError::new(ErrorKind::InvalidRequest, cause.to_string()).with_code("invalid_body");
+    match cause.path() {
+        Some(path) => error.with_param(path),
+        None => error,
+    }
+}

@@ -1,0 +1,479 @@
+//! Reads Chat replies and streams, with the habits of every known server at once.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::mem::take;
+
+use switchyard_protocol::json::{Node, TextBuilder, Writer};
+use switchyard_protocol::{
+    AggLlmResponse, Arguments, Block, BlockKind, CallKind, ErrorKind, Fold, LlmError,
+    LlmResponseChunk as Chunk, ProviderExtensions, RawJson, ReplyStart, Signature, Stop,
+    StopReason, Text, ToolCall,
+};
+
+use super::read_request::arguments;
+use super::{DETAILS, FORMAT, REASONING, USAGE, call_signature};
+use crate::EventReader;
+use crate::formats::{errors, note_spelling, openai, read_signature};
+use crate::reply::fold;
+
+const MAX_CALLS: usize = 4096;
+
+pub(super) fn whole(body: Node<'_>) -> Result<AggLlmResponse, LlmError> {
+    let (mut reader, mut chunks) =
+        (ChunkReader { is_whole: true, ..ChunkReader::default() }, Vec::new());
+    reader.read(body, &mut chunks)?;
+    if !reader.has_choice {
+        return Err(errors::unreadable(body.missing("choices[0]")));
+    }
+    reader.read_done(&mut chunks);
+    let mut reply = fold(&chunks)?;
+    body.get("object");
+    reply.extensions = body.unread(&FORMAT);
+    Ok(reply)
+}
+
+#[derive(Default)]
+pub(super) struct ChunkReader {
+    /// This is a whole reply, in which each entry of `tool_calls` is a call of its own.
+    is_whole: bool,
+    has_started: bool,
+    has_choice: bool,
+    has_stopped: bool,
+    next_index: usize,
+    passage: Option<Passage>,
+    last_text: Option<usize>,
+    details: Details,
+    calls: Vec<Call>,
+    /// The latest call with each of the provider's indexes.
+    numbered: HashMap<u64, usize>,
+    held_bytes: usize,
+}
+
+/// The text-like block that is open.
+#[derive(Clone, Copy)]
+struct Passage {
+    index: usize,
+    kind: Said,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Said {
+    Text,
+    Refusal,
+    /// With the member that it came in.
+    Reasoning(&'static str),
+}
+
+#[derive(Default)]
+struct Call {
+    id: Text,
+    name: Text,
+    kind: CallKind,
+    signature: Option<Box<Signature>>,
+    arguments: TextBuilder,
+    /// Set once the call has started, which waits for its whole name.
+    index: Option<usize>,
+    has_ended: bool,
+}
+
+impl EventReader for ChunkReader {
+    fn read(&mut self, event: Node<'_>, out: &mut Vec<Chunk>) -> Result<(), LlmError> {
+        errors::reported(event)?;
+        let is_first =
+            |choice: &Node<'_>| choice.find::<u64>("index").is_none_or(|index| index == 0);
+        let choice = event.find_list("choices").find(is_first);
+        if let Some(choice) = choice {
+            self.start(event, out);
+            self.read_choice(choice, out)?;
+        }
+        let groq = if choice.is_none() || self.has_stopped { event.peek("x_groq") } else { None };
+        if let Some(usage) =
+            event.get("usage").or_else(|| groq?.get("usage")).and_then(|counts| USAGE.read(counts))
+        {
+            out.push(Chunk::Usage(Box::new(usage)));
+        }
+        if choice.is_none() && event.peek("object").is_some_and(|kind| kind.is("error")) {
+            return Err(errors::read(event, None));
+        }
+        groq.map_or(Ok(()), errors::reported)
+    }
+
+    /// Some servers give no reason, and say with this marker that they have finished.
+    fn read_done(&mut self, out: &mut Vec<Chunk>) {
+        if self.has_choice {
+            self.end_blocks(out);
+            out.extend((!self.has_stopped).then(|| Chunk::Stop(Box::default())));
+            out.push(Chunk::End);
+        }
+    }
+}
+
+impl ChunkReader {
+    #[inline]
+    fn start(&mut self, event: Node<'_>, out: &mut Vec<Chunk>) {
+        self.has_choice = true;
+        if !std::mem::replace(&mut self.has_started, true) {
+            let mut start = ReplyStart::default();
+            start.id = event.find("id").filter(|id: &String| !id.is_empty());
+            start.model = event.find("model").filter(|model: &String| !model.is_empty());
+            start.created = event.find("created").filter(|created| *created > 0);
+            out.push(Chunk::Start(Box::new(start)));
+        }
+    }
+
+    #[inline]
+    fn read_choice(&mut self, choice: Node<'_>, out: &mut Vec<Chunk>) -> Result<(), LlmError> {
+        match choice.get(if self.is_whole { "message" } else { "delta" }) {
+            // Nearly every event of a stream is a piece of text and nothing else.
+            Some(delta) => match delta
+                .members()
+                .next()
+                .filter(|(name, _)| name.is("content") && delta.members().nth(1).is_none())
+            {
+                Some((_, content)) => self.read_content(content, out),
+                None => self.read_delta(delta, out)?,
+            },
+            None if self.is_whole => return Err(errors::unreadable(choice.missing("message"))),
+            None => {}
+        }
+        let Some(reason) =
+            choice.find::<Cow<str>>("finish_reason").filter(|reason| !reason.is_empty())
+        else {
+            return Ok(());
+        };
+        let mut stop = Stop::from(match &*reason {
+            "tool_calls" | "function_call" if !self.calls.is_empty() => StopReason::ToolUse,
+            "length" | "model_length" => StopReason::MaxTokens,
+            "content_filter" => StopReason::ContentFilter,
+            "error" | "insufficient_system_resource" | "aborted" | "abort" => {
+                errors::reported(choice)?;
+                return Err(LlmError::new(
+                    ErrorKind::Provider,
+                    format!("the provider stopped with the reason `{reason}`"),
+                ));
+            }
+            _ if !self.calls.is_empty() => StopReason::ToolUse,
+            _ => StopReason::EndTurn,
+        });
+        stop.sequence = choice
+            .find("stop_reason")
+            .filter(|_| stop.reason == StopReason::EndTurn && reason == "stop");
+        stop.reason = if stop.sequence.is_some() { StopReason::StopSequence } else { stop.reason };
+        stop.raw_reason = Some(reason.into_owned());
+        // A freeform call shows only by not being ended that it was cut short.
+        if let Some(last) =
+            self.calls.last_mut().filter(|last| stop.reason.is_cut_short() && last.index.is_some())
+        {
+            last.has_ended = true;
+        }
+        self.end_blocks(out);
+        self.has_stopped = true;
+        out.push(Chunk::Stop(Box::new(stop)));
+        Ok(())
+    }
+
+    fn read_delta(&mut self, delta: Node<'_>, out: &mut Vec<Chunk>) -> Result<(), LlmError> {
+        let spoken = |name| delta.find::<Text>(name).filter(|text| !text.is_empty());
+        // A server that fills both members puts the same text in each.
+        let mut reasoning =
+            REASONING.into_iter().find_map(|member| Some((member, spoken(member)?)));
+        let detailed = delta
+            .find_list(DETAILS)
+            .filter_map(|detail| self.details.add(detail))
+            .collect::<Vec<_>>();
+        reasoning = reasoning
+            .or_else(|| (!detailed.is_empty()).then(|| (REASONING[1], Text::join(&detailed, ""))));
+        if let Some((member, text)) = reasoning {
+            self.say(Said::Reasoning(member), text, out);
+        }
+        if let Some(content) = delta.get("content") {
+            self.read_content(content, out);
+        }
+        if let Some(text) = spoken("refusal").or_else(|| delta.get("audio")?.find("transcript")) {
+            self.say(
+                if delta.peek("refusal").is_some() { Said::Refusal } else { Said::Text },
+                text,
+                out,
+            );
+        }
+        let links = delta
+            .find_list("annotations")
+            .filter_map(|note| openai::read_citation(note.get("url_citation")?));
+        out.extend(
+            links.filter_map(|citation| Some(Chunk::Citation { index: self.last_text?, citation })),
+        );
+        for call in delta.find_list("tool_calls").chain(delta.get("function_call")) {
+            self.read_call(call, out)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn read_content(&mut self, content: Node<'_>, out: &mut Vec<Chunk>) {
+        if let Some(text) = content.to() {
+            return self.say(Said::Text, text, out);
+        }
+        for part in content.items() {
+            let thoughts = part.get("thinking").into_iter().flat_map(|thinking| {
+                thinking.items().filter_map(|inner| inner.get("text")).chain([thinking])
+            });
+            thoughts
+                .filter_map(Node::to)
+                .for_each(|text| self.say(Said::Reasoning(REASONING[0]), text, out));
+            part.find("text").into_iter().for_each(|text| self.say(Said::Text, text, out));
+        }
+    }
+
+    #[inline]
+    fn say(&mut self, kind: Said, text: Text, out: &mut Vec<Chunk>) {
+        if text.is_empty() {
+            return;
+        }
+        let index = match self.passage {
+            Some(open) if open.kind == kind => open.index,
+            _ => self.open_passage(kind, out),
+        };
+        out.push(match kind {
+            Said::Text => Chunk::TextDelta { index, text },
+            Said::Refusal => Chunk::RefusalDelta { index, text },
+            Said::Reasoning(_) => Chunk::ReasoningDelta { index, text },
+        });
+    }
+
+    fn open_passage(&mut self, kind: Said, out: &mut Vec<Chunk>) -> usize {
+        if matches!(kind, Said::Reasoning(_)) {
+            out.extend(self.passage.take().map(|open| Chunk::BlockEnd { index: open.index }));
+        } else {
+            self.end_passage(out);
+        }
+        let mut block = Block::from(match kind {
+            Said::Text => BlockKind::Text(Text::default()),
+            Said::Refusal => BlockKind::Refusal(Text::default()),
+            Said::Reasoning(_) => BlockKind::Reasoning(Text::default()),
+        });
+        if kind == Said::Reasoning(REASONING[1]) {
+            note_spelling(&mut block.extensions, &FORMAT, REASONING[1]);
+        }
+        let index = self.open_block(block, out);
+        self.last_text = if kind == Said::Text { Some(index) } else { self.last_text };
+        self.passage = Some(Passage { index, kind });
+        index
+    }
+
+    /// Also hands over any reasoning details, in a block of their own if no reasoning is open.
+    fn end_passage(&mut self, out: &mut Vec<Chunk>) {
+        if let Some(details) = self.details.take() {
+            let index = match self.passage {
+                Some(Passage { index, kind: Said::Reasoning(_) }) => index,
+                _ => self.open_passage(Said::Reasoning(REASONING[1]), out),
+            };
+            let mut extensions = ProviderExtensions::new(FORMAT.clone());
+            extensions.insert(DETAILS, details);
+            extensions.note_spelling(REASONING[1]);
+            out.push(Chunk::Extensions { index, extensions });
+        }
+        out.extend(self.passage.take().map(|open| Chunk::BlockEnd { index: open.index }));
+    }
+
+    /// No event ends a call, and calls may interleave. One whose arguments are a whole object has
+    /// ended for certain, and saying so lets the next block through at once.
+    fn open_block(&mut self, block: Block, out: &mut Vec<Chunk>) -> usize {
+        let latest = self.calls.iter_mut().rev().find(|call| call.index.is_some());
+        if let Some(call) = latest.filter(|call| {
+            !call.has_ended && call.index.map(|index| index + 1) == Some(self.next_index)
+        }) && Arguments::from(call.arguments.clone().finish()).to_object().is_some()
+        {
+            call.end(out);
+        }
+        out.push(Chunk::BlockStart { index: self.next_index, block: Box::new(block) });
+        self.next_index += 1;
+        self.next_index - 1
+    }
+
+    fn read_call(&mut self, node: Node<'_>, out: &mut Vec<Chunk>) -> Result<(), LlmError> {
+        let custom = node.get("custom");
+        let function = custom.or(node.get("function")).unwrap_or(node);
+        let id = node.find::<Text>("id").unwrap_or_default();
+        let name = function.find::<Text>("name").unwrap_or_default();
+        let text = custom
+            .and_then(|custom| custom.find("input"))
+            .unwrap_or_else(|| arguments(function).to_text());
+        self.held_bytes += text.escaped().len() + name.escaped().len();
+        let place = self.place_of(node.find("index"), &id, &name, out);
+        if place >= MAX_CALLS || self.held_bytes > Fold::MAX_BYTES {
+            return Err(LlmError::new(
+                ErrorKind::Decode,
+                "the reply has more than 4,096 tool calls, or 64 MiB of them",
+            ));
+        }
+
+        let call = &mut self.calls[place];
+        call.kind = if custom.is_some() { CallKind::Freeform } else { call.kind };
+        call.arguments.push(&text);
+        let signature = read_signature(&FORMAT, call_signature(node));
+        match call.index {
+            Some(index) => {
+                out.extend(signature.map(|signature| Chunk::Signature { index, signature }));
+                out.extend((!text.is_empty()).then_some(Chunk::ArgumentsDelta { index, text }));
+            }
+            None => {
+                call.id = if call.id.is_empty() { id.detached() } else { take(&mut call.id) };
+                // A name may come in pieces, or whole in every chunk.
+                call.name = if name == call.name {
+                    take(&mut call.name)
+                } else {
+                    Text::join([&call.name, &name], "")
+                };
+                call.signature = signature.or(call.signature.take());
+                if !call.arguments.is_empty() && !call.name.is_empty() {
+                    self.start_calls(place + 1, out);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds or makes the call that a delta belongs to. Some servers give every call index 0, and
+    /// some give none, so a new id with a name also starts a call.
+    fn place_of(
+        &mut self,
+        number: Option<u64>,
+        id: &Text,
+        name: &Text,
+        out: &mut Vec<Chunk>,
+    ) -> usize {
+        let known = match number {
+            _ if self.is_whole => None,
+            Some(number) => self.numbered.get(&number).copied(),
+            None if !id.is_empty() => {
+                self.calls.iter().rposition(|call| call.id.escaped() == id.escaped())
+            }
+            None => self
+                .calls
+                .len()
+                .checked_sub(1)
+                .filter(|last| name.is_empty() || self.calls[*last].index.is_none()),
+        };
+        let is_another = |call: &Call| {
+            !id.is_empty() && !call.id.is_empty() && call.id != *id && !name.is_empty()
+        };
+        known.filter(|place| !is_another(&self.calls[*place])).unwrap_or_else(|| {
+            self.start_calls(self.calls.len(), out);
+            self.numbered.extend(number.map(|number| (number, self.calls.len())));
+            self.calls.push(Call::default());
+            self.calls.len() - 1
+        })
+    }
+
+    /// Starts those of the first `count` calls that have a name and have not started.
+    fn start_calls(&mut self, count: usize, out: &mut Vec<Chunk>) {
+        for place in 0..count {
+            let waiting = &mut self.calls[place];
+            if waiting.index.is_none() && !waiting.name.is_empty() {
+                let mut call = ToolCall::new(
+                    waiting.id.clone(),
+                    waiting.name.clone(),
+                    waiting.arguments.clone().finish(),
+                );
+                call.kind = waiting.kind;
+                let mut block = Block::from(call);
+                block.signature = waiting.signature.take();
+                self.end_passage(out);
+                self.calls[place].index = Some(self.open_block(block, out));
+            }
+        }
+    }
+
+    fn end_blocks(&mut self, out: &mut Vec<Chunk>) {
+        self.start_calls(self.calls.len(), out);
+        self.calls.iter_mut().for_each(|call| call.end(out));
+        self.end_passage(out);
+    }
+}
+
+impl Call {
+    fn end(&mut self, out: &mut Vec<Chunk>) {
+        if let Some(index) = self.index.filter(|_| !self.has_ended) {
+            (self.has_ended, self.arguments) = (true, TextBuilder::default());
+            out.push(Chunk::BlockEnd { index });
+        }
+    }
+}
+
+/// Joins the fragments in which OpenRouter streams each entry of `reasoning_details`.
+#[derive(Default)]
+struct Details {
+    entries: Vec<Detail>,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct Detail {
+    members: Vec<(Text, RawJson)>,
+    text: Option<(&'static str, TextBuilder)>,
+}
+
+impl Details {
+    const MAX_MEMBERS: usize = 32;
+
+    /// Returns the fragment's readable text.
+    fn add(&mut self, fragment: Node<'_>) -> Option<Text> {
+        let said = ["text", "summary"]
+            .into_iter()
+            .find_map(|name| Some((name, fragment.find::<Text>(name)?)));
+        self.bytes += size_of::<Detail>() + fragment.span().len();
+        if self.bytes < Fold::MAX_BYTES {
+            let continues = |last: &Detail| {
+                let agrees = |name| {
+                    last.get(name).map(RawJson::as_bytes)
+                        == fragment.peek(name).map(Node::raw).as_ref().map(RawJson::as_bytes)
+                };
+                fragment.peek("data").is_none()
+                    && last.get("signature").is_none()
+                    && agrees("type")
+                    && agrees("index")
+            };
+            if !self.entries.last().is_some_and(continues) {
+                self.entries.push(Detail::default());
+            }
+            self.entries.last_mut()?.extend(fragment, said.as_ref());
+        }
+        said.map(|(_, text)| text).filter(|text| !text.is_empty())
+    }
+
+    fn take(&mut self) -> Option<RawJson> {
+        let entries = self.entries.drain(..).map(|Detail { members, text }| {
+            Writer::object(0, |out| {
+                members.iter().for_each(|(name, value)| out.entry(name, value));
+                text.into_iter().for_each(|(name, mut text)| out.member(name, text.finish()));
+            })
+        });
+        Some(entries.collect::<Vec<_>>())
+            .filter(|entries| !entries.is_empty())
+            .map(|entries| Writer::value(&entries[..]))
+    }
+}
+
+impl Detail {
+    fn get(&self, name: &str) -> Option<&RawJson> {
+        self.members.iter().find(|(known, _)| *known == name).map(|(_, value)| value)
+    }
+
+    fn extend(&mut self, fragment: Node<'_>, said: Option<&(&'static str, Text)>) {
+        if let Some((name, text)) = said {
+            self.text.get_or_insert_with(|| (name, TextBuilder::default())).1.push(text);
+        }
+        for (name, value) in fragment.members().take(Details::MAX_MEMBERS) {
+            let (name, value) = (name.to::<Text>().unwrap_or_default(), value.raw());
+            let is_news = !matches!(value.as_bytes(), b"null" | b"\"\"")
+                && said.is_none_or(|(text, _)| name != *text);
+            if is_news
+                && self.members.len() < Details::MAX_MEMBERS
+                && self.get(&name.to_str()).is_none()
+            {
+                self.members.push((name.detached(), value.detached()));
+            }
+        }
+    }
+}

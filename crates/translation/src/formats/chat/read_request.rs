@@ -1,0 +1,329 @@
+//! Reads a Chat request.
+
+use std::borrow::Cow;
+
+use switchyard_protocol::json::{JsonError, Node, Writer};
+use switchyard_protocol::{
+    Arguments, Block, BlockKind, CallKind, InstructionBlock, LlmRequest, Media, MediaSource,
+    Message, OutputFormat, ProviderExtensions, Role, Signature, Text, Tool, ToolCall, ToolChoice,
+    ToolKind, ToolMode, ToolResult, WebSearch,
+};
+
+use super::{DETAILS, FORMAT, LEGACY, MAX_TOKENS, REASONING, WEB_SEARCH, call_signature};
+use crate::envelope::Envelope;
+use crate::formats::{
+    ITEM, LIST, first_of, note_spelling, opaque, openai, read_content, read_signature,
+};
+use crate::memory::carrier;
+
+pub(super) fn request(body: Node<'_>) -> Result<LlmRequest, JsonError> {
+    let mut request = LlmRequest {
+        model: body.optional("model")?,
+        parallel_tool_calls: body.optional("parallel_tool_calls")?,
+        sampling_params: openai::read_sampling(body)?,
+        stream: body.optional("stream")?.unwrap_or(false),
+        tool_choice: tool_choice(body),
+        ..LlmRequest::default()
+    };
+    conversation(body, &mut request)?;
+    let is_legacy = tools(body, &mut request.tools)?;
+
+    let limit = first_of(body, &MAX_TOKENS);
+    // llama.cpp takes -1 for no limit.
+    request.output.max_tokens = limit
+        .filter(|(_, limit)| limit.to() != Some(-1.0))
+        .map(|(_, limit)| limit.read())
+        .transpose()?;
+    request.output.stop = match body.get("stop") {
+        Some(stop) => stop.to().map_or_else(|| stop.read(), |one| Ok(vec![one]))?,
+        None => Vec::new(),
+    };
+    request.output.format = output_format(body)?;
+    request.output.verbosity = body.optional("verbosity")?;
+    request.reasoning.effort = body.optional::<String>("reasoning_effort")?.map(Into::into);
+    if let Some(options) = body.enter("stream_options")? {
+        request.service.stream_usage = options.optional("include_usage")?;
+    }
+    let user = openai::read_service(body, &mut request.service)?;
+
+    request.extensions = body.unread(&FORMAT);
+    for spelling in
+        [limit.map(|(name, _)| name), user, is_legacy.then_some(LEGACY)].into_iter().flatten()
+    {
+        note_spelling(&mut request.extensions, &FORMAT, spelling);
+    }
+    Ok(request)
+}
+
+fn conversation(body: Node<'_>, request: &mut LlmRequest) -> Result<(), JsonError> {
+    let messages = body.required::<Node>("messages")?.array()?;
+    request.messages.reserve(messages.items().count());
+    // Legacy calls have no ids, so each is named after its place.
+    let mut legacy_id = Text::default();
+    for (place, node) in messages.items().enumerate() {
+        if node.peek("function_call").is_some() {
+            legacy_id = format!("call_{place}").into();
+        }
+        let message = message(node.object()?, &legacy_id)?;
+        if place == 0 && message.role.instructs() && message.name.is_none() {
+            let mut opening = InstructionBlock::new(message.content);
+            (opening.role, opening.extensions) = (message.role, message.extensions);
+            request.instruction = Some(opening);
+        } else {
+            request.messages.push(message);
+        }
+    }
+    if let Some(last) = request.messages.last_mut().filter(|last| last.role == Role::Assistant) {
+        let is_marked = messages
+            .items()
+            .last()
+            .and_then(|last| last.peek("prefix"))
+            .or(body.peek("continue_final_message"));
+        last.prefill = is_marked.and_then(Node::to) == Some(true);
+    }
+    Ok(())
+}
+
+fn message(node: Node<'_>, legacy_id: &Text) -> Result<Message, JsonError> {
+    let role: Cow<str> = node.required("role")?;
+    let content = node.get("content");
+    let blocks = read_content(content, part)?;
+    let mut message = match (&*role, openai::read_role(&role)) {
+        ("tool", _) => Message::new(
+            Role::Tool,
+            vec![ToolResult::new(node.required::<Text>("tool_call_id")?, blocks).into()],
+        ),
+        ("function", _) => {
+            Message::new(Role::Tool, vec![ToolResult::new(legacy_id.clone(), blocks).into()])
+        }
+        (_, Some(Role::Assistant)) => {
+            Message::new(Role::Assistant, assistant_turn(node, blocks, legacy_id)?)
+        }
+        (_, Some(role)) => Message::new(role, blocks),
+        (other, None) => {
+            let mut whole = opaque(&FORMAT, &format!("role: {other}"), node, None);
+            note_spelling(&mut whole.extensions, &FORMAT, ITEM);
+            return Ok(Message::new(Role::User, vec![whole]));
+        }
+    };
+    if message.role != Role::Tool {
+        message.name = node.optional("name")?;
+    }
+    message.extensions = node.unread(&FORMAT);
+    if content.is_some_and(Node::is_array) {
+        note_spelling(&mut message.extensions, &FORMAT, LIST);
+    }
+    Ok(message)
+}
+
+fn assistant_turn(
+    node: Node<'_>,
+    said: Vec<Block>,
+    legacy_id: &Text,
+) -> Result<Vec<Block>, JsonError> {
+    let mut blocks = reasoning(node);
+    blocks.extend(said);
+    blocks.extend(node.optional("refusal")?.map(|words| Block::from(BlockKind::Refusal(words))));
+    for call in node.list("tool_calls")? {
+        blocks.push(tool_call(call.object()?)?);
+    }
+    if let Some(call) = node.enter("function_call")? {
+        blocks.push(
+            ToolCall::new(legacy_id.clone(), call.required::<Text>("name")?, arguments(call))
+                .into(),
+        );
+    }
+    Ok(blocks)
+}
+
+/// The turn's reasoning text with any server's own details, and then a block for each envelope.
+fn reasoning(node: Node<'_>) -> Vec<Block> {
+    let member =
+        REASONING.into_iter().find(|name| node.peek(name).and_then(Node::to::<Cow<str>>).is_some());
+    let envelope =
+        |detail: &Node<'_>| detail.peek("data").and_then(Node::to).filter(Envelope::wraps);
+    let details =
+        node.peek(DETAILS).filter(|details| details.is_array()).and_then(|_| node.get(DETAILS));
+    let (ours, theirs): (Vec<_>, Vec<_>) =
+        details.into_iter().flat_map(Node::items).partition(|detail| envelope(detail).is_some());
+
+    let mut blocks = Vec::new();
+    if member.is_some() || !theirs.is_empty() {
+        let mut block = Block::reasoning(
+            member.and_then(|member| node.find::<Text>(member)).unwrap_or_default(),
+        );
+        if !theirs.is_empty() {
+            let details: Vec<_> = theirs.into_iter().map(Node::raw).collect();
+            block
+                .extensions
+                .insert(ProviderExtensions::new(FORMAT.clone()))
+                .insert(DETAILS, Writer::value(&details[..]));
+        }
+        if member == Some(REASONING[1]) {
+            note_spelling(&mut block.extensions, &FORMAT, REASONING[1]);
+        }
+        blocks.push(block);
+    }
+    blocks.extend(
+        ours.iter()
+            .filter_map(envelope)
+            .map(|envelope| carrier(Signature::new(FORMAT.clone(), envelope))),
+    );
+    blocks
+}
+
+fn tool_call(node: Node<'_>) -> Result<Block, JsonError> {
+    let id: Text = node.optional("id")?.unwrap_or_default();
+    node.get("type");
+    let mut block = Block::from(match node.enter("custom")? {
+        Some(custom) => {
+            let mut call = ToolCall::new(
+                id,
+                custom.required::<Text>("name")?,
+                custom.required::<Text>("input")?,
+            );
+            call.kind = CallKind::Freeform;
+            call
+        }
+        None => {
+            let function = node.enter("function")?.ok_or_else(|| node.missing("function"))?;
+            ToolCall::new(id, function.required::<Text>("name")?, arguments(function))
+        }
+    });
+    block.signature = read_signature(&FORMAT, call_signature(node));
+    block.extensions = node.unread(&FORMAT);
+    Ok(block)
+}
+
+/// Some servers write the arguments as an object, and their callers send that back.
+pub(super) fn arguments(function: Node<'_>) -> Arguments {
+    let given = function.get("arguments");
+    given
+        .map(|given| given.to::<Text>().map_or_else(|| given.raw().into(), Arguments::from))
+        .unwrap_or_default()
+}
+
+fn part(node: Node<'_>) -> Result<Block, JsonError> {
+    let name: Cow<str> = node.required("type")?;
+    let inner = |name| node.enter(name)?.ok_or_else(|| node.missing(name));
+    let kind = match &*name {
+        "text" => Some(BlockKind::Text(node.required("text")?)),
+        "refusal" => Some(BlockKind::Refusal(node.required("refusal")?)),
+        "image_url" => Some(BlockKind::Image(match node.find("image_url") {
+            Some(url) => openai::read_url(url),
+            None => {
+                let image = inner("image_url")?;
+                let mut media = openai::read_url(image.required("url")?);
+                media.detail = image.optional("detail")?;
+                media
+            }
+        })),
+        "input_audio" => {
+            let audio = inner("input_audio")?;
+            let mut media = Media::new(MediaSource::Base64(audio.required("data")?));
+            let format = audio.optional::<String>("format")?;
+            media.media_type =
+                format.map(|format| format!("audio/{}", format.replace("mp3", "mpeg")).into());
+            Some(BlockKind::Audio(Box::new(media)))
+        }
+        "file" => node
+            .enter("file")?
+            .map(openai::read_file)
+            .transpose()?
+            .flatten()
+            .map(BlockKind::Document),
+        _ => None,
+    };
+    let Some(mut block) = kind.map(Block::from) else {
+        return Ok(opaque(&FORMAT, &name, node, None));
+    };
+    block.cache = openai::read_marker(node, &FORMAT);
+    block.extensions = node.unread(&FORMAT);
+    Ok(block)
+}
+
+/// Returns whether the tools were legacy functions.
+fn tools(body: Node<'_>, tools: &mut Vec<Tool>) -> Result<bool, JsonError> {
+    for node in body.list("tools")? {
+        tools.push(tool(node.object()?)?);
+    }
+    let is_legacy = tools.is_empty() && body.peek(LEGACY).is_some();
+    for function in body.list(LEGACY)? {
+        let mut tool = Tool::default();
+        openai::read_tool_definition(function, &mut tool)?;
+        tool.extensions = function.unread(&FORMAT);
+        tools.push(tool);
+    }
+    if let Some(options) = body.get(WEB_SEARCH).map(Node::object).transpose()? {
+        let (mut tool, mut limits) =
+            (Tool::new(ToolKind::WebSearch, WEB_SEARCH), WebSearch::default());
+        limits.location =
+            options.get("user_location").and_then(|location| location.find("approximate"));
+        (tool.web_search, tool.extensions) = (Some(Box::new(limits)), options.unread(&FORMAT));
+        tools.push(tool);
+    }
+    Ok(is_legacy)
+}
+
+fn tool(node: Node<'_>) -> Result<Tool, JsonError> {
+    let mut tool = Tool::default();
+    if let Some(function) = node.enter("function")? {
+        node.get("type");
+        openai::read_tool_definition(function, &mut tool)?;
+    } else if let Some(custom) = node.enter("custom")? {
+        node.get("type");
+        openai::read_tool_definition(custom, &mut tool)?;
+        tool.kind = ToolKind::Freeform;
+        let grammar = custom.peek("format").and_then(|format| format.get("grammar"));
+        tool.grammar =
+            grammar.inspect(|_| _ = custom.get("format")).map(openai::read_grammar).transpose()?;
+    } else {
+        let name: Text = node.peek("type").ok_or_else(|| node.missing("type"))?.read()?;
+        if name == "function" {
+            return Err(node.missing("function"));
+        }
+        tool = Tool::new(ToolKind::Hosted, name);
+    }
+    tool.extensions = node.unread(&FORMAT);
+    Ok(tool)
+}
+
+/// A choice in any other shape stays an unknown member.
+fn tool_choice(body: Node<'_>) -> Option<ToolChoice> {
+    let member =
+        ["tool_choice", "function_call"].into_iter().find(|name| body.peek(name).is_some())?;
+    let node = body.peek(member)?;
+    let name = |tool: Node<'_>| {
+        tool.get("function").or(tool.get("custom")).unwrap_or(tool).find::<Text>("name")
+    };
+    let mut choice = openai::read_tool_mode(node).or_else(|| match node.get("allowed_tools") {
+        Some(subset) => {
+            let mut choice = openai::read_tool_mode(subset.get("mode")?)?;
+            choice.allowed = subset.find_list("tools").map(name).collect::<Option<_>>()?;
+            Some(choice)
+        }
+        None => {
+            let mut choice = ToolChoice::from(ToolMode::Required);
+            choice.name = Some(name(node)?);
+            Some(choice)
+        }
+    })?;
+    node.get("type");
+    body.get(member);
+    choice.extensions = node.unread(&FORMAT);
+    Some(choice)
+}
+
+fn output_format(body: Node<'_>) -> Result<Option<OutputFormat>, JsonError> {
+    let Some(node) = body.peek("response_format") else { return Ok(None) };
+    let mut format = match &*node.required::<Cow<str>>("type")? {
+        "json_object" => OutputFormat::default(),
+        "json_schema" => openai::read_schema(
+            node.enter("json_schema")?.ok_or_else(|| node.missing("json_schema"))?,
+        )?,
+        _ => return Ok(None),
+    };
+    body.get("response_format");
+    format.extensions = node.unread(&FORMAT);
+    Ok(Some(format))
+}

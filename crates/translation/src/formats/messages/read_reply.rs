@@ -1,0 +1,259 @@
+//! Reads Messages replies and streams.
+
+use std::borrow::Cow;
+
+use switchyard_protocol::json::{Document, Node, Outline, TextBuilder, Writer};
+use switchyard_protocol::{
+    AggLlmResponse, Block, ErrorKind, Fold, LlmError, LlmResponseChunk as Chunk,
+    ProviderExtensions, RawJson, ReplyStart, Stop, StopReason, Text, Usage,
+};
+
+use super::FORMAT;
+use super::read_blocks::block;
+use crate::EventReader;
+use crate::formats::{errors, opaque, openai, read_signature};
+use crate::reply::fold;
+
+pub(super) fn whole(body: Node<'_>) -> Result<AggLlmResponse, LlmError> {
+    errors::reported(body)?;
+    body.required::<Node>("content").and_then(Node::array).map_err(errors::unreadable)?;
+    let (mut reader, mut chunks) = (MessageReader::default(), Vec::new());
+    reader.start(body, &mut chunks);
+    chunks.push(Chunk::Stop(Box::new(read_stop(body).unwrap_or_default())));
+    let mut reply = fold(&chunks)?;
+    let _ = (body.get("type"), body.get("role"));
+    reply.extensions = body.unread(&FORMAT);
+    Ok(reply)
+}
+
+#[derive(Default)]
+pub(super) struct MessageReader {
+    next_index: usize,
+    open: Option<Open>,
+    counts: Counts,
+    /// A reply that came whole in its first event has its reason there.
+    early_stop: Option<Stop>,
+    has_stopped: bool,
+}
+
+enum Open {
+    Known {
+        index: usize,
+        citations: Vec<RawJson>,
+    },
+    /// A block that only this format can carry, which is handed on once it is whole.
+    Opaque {
+        start: RawJson,
+        members: Vec<(String, TextBuilder)>,
+    },
+}
+
+/// Anthropic's counts are cumulative, and its input leaves out what the cache read or wrote.
+#[derive(Default)]
+struct Counts {
+    uncached: Option<u64>,
+    usage: Usage,
+}
+
+impl Counts {
+    fn update(&mut self, counts: Node<'_>) -> Usage {
+        let usage = &mut self.usage;
+        // Some servers repeat the input as zero at the end.
+        let latest = |name, known: Option<u64>| {
+            counts.find(name).filter(|count| *count > 0 || known.is_none()).or(known)
+        };
+        self.uncached = latest("input_tokens", self.uncached);
+        usage.cached_input_tokens = latest("cache_read_input_tokens", usage.cached_input_tokens);
+        usage.cache_write_tokens = latest("cache_creation_input_tokens", usage.cache_write_tokens);
+        usage.output_tokens = counts.find("output_tokens").or(usage.output_tokens);
+        usage.reasoning_tokens = counts
+            .get("output_tokens_details")
+            .and_then(|details| details.find("thinking_tokens"))
+            .or(usage.reasoning_tokens);
+        let parts = [self.uncached, usage.cached_input_tokens, usage.cache_write_tokens];
+        usage.input_tokens = parts.into_iter().flatten().reduce(u64::saturating_add);
+        *usage
+    }
+}
+
+impl EventReader for MessageReader {
+    fn read(&mut self, event: Node<'_>, out: &mut Vec<Chunk>) -> Result<(), LlmError> {
+        let member = |name| event.required::<Node>(name).map_err(errors::unreadable);
+        match &*event.find::<Cow<str>>("type").unwrap_or_default() {
+            "content_block_delta" => self.read_delta(member("delta")?, out)?,
+            "content_block_start" => self.start_block(member("content_block")?, true, out),
+            "content_block_stop" => self.end_block(out),
+            "message_start" => {
+                self.start(member("message")?, out);
+                self.early_stop = read_stop(member("message")?);
+            }
+            "message_delta" => {
+                self.end_block(out);
+                out.extend(
+                    event
+                        .get("usage")
+                        .map(|counts| Chunk::Usage(Box::new(self.counts.update(counts)))),
+                );
+                let stop = event.get("delta").and_then(read_stop);
+                self.has_stopped |= stop.is_some();
+                out.extend(stop.map(|stop| Chunk::Stop(Box::new(stop))));
+            }
+            "message_stop" => {
+                if !self.has_stopped {
+                    out.push(Chunk::Stop(Box::new(
+                        self.early_stop.take().ok_or_else(LlmError::cut_stream)?,
+                    )));
+                }
+                out.push(Chunk::End);
+            }
+            "error" => return Err(errors::read(event.get("error").unwrap_or(event), None)),
+            _ => errors::reported(event)?,
+        }
+        Ok(())
+    }
+}
+
+impl MessageReader {
+    fn start(&mut self, message: Node<'_>, out: &mut Vec<Chunk>) {
+        let mut start = ReplyStart::default();
+        (start.id, start.model) = (message.find("id"), message.find("model"));
+        start.usage = message.get("usage").map(|counts| self.counts.update(counts));
+        out.push(Chunk::Start(Box::new(start)));
+        for node in message.find_list("content") {
+            self.start_block(node, false, out);
+            self.end_block(out);
+        }
+    }
+
+    fn start_block(&mut self, node: Node<'_>, has_deltas: bool, out: &mut Vec<Chunk>) {
+        self.end_block(out);
+        let is_known = |block: &Block| {
+            block.as_text().or(block.as_reasoning()).is_some() || block.as_tool_call().is_some()
+        };
+        let Some(mut block) = block(node).ok().filter(is_known) else {
+            self.open = Some(Open::Opaque { start: node.raw(), members: Vec::new() });
+            return;
+        };
+        // A call starts with a placeholder, unless it comes whole.
+        if has_deltas && node.peek("input").is_some_and(|input| input.members().next().is_none()) {
+            block.set_streamed(Text::default());
+        }
+        block.citations = node
+            .find_list("citations")
+            .filter_map(openai::read_citation)
+            .map(|citation| *citation)
+            .collect();
+        self.open = Some(Open::Known { index: self.next_index, citations: Vec::new() });
+        self.push_block(block, out);
+    }
+
+    fn push_block(&mut self, block: Block, out: &mut Vec<Chunk>) {
+        out.push(Chunk::BlockStart { index: self.next_index, block: Box::new(block) });
+        self.next_index += 1;
+    }
+
+    #[inline]
+    fn read_delta(&mut self, delta: Node<'_>, out: &mut Vec<Chunk>) -> Result<(), LlmError> {
+        let (index, citations) = match &mut self.open {
+            Some(Open::Known { index, citations }) => (*index, citations),
+            Some(Open::Opaque { members, .. }) => return add_to_opaque(delta, members),
+            None => {
+                return Err(LlmError::new(
+                    ErrorKind::Decode,
+                    "the provider sent a delta outside any block",
+                ));
+            }
+        };
+        let text = |name| delta.find::<Text>(name).filter(|text| !text.is_empty());
+        out.extend(match &*delta.find::<Cow<str>>("type").unwrap_or_default() {
+            "text_delta" => text("text").map(|text| Chunk::TextDelta { index, text }),
+            "thinking_delta" => text("thinking").map(|text| Chunk::ReasoningDelta { index, text }),
+            "input_json_delta" => {
+                text("partial_json").map(|text| Chunk::ArgumentsDelta { index, text })
+            }
+            "signature_delta" => read_signature(&FORMAT, text("signature"))
+                .map(|signature| Chunk::Signature { index, signature }),
+            "citations_delta" => delta.get("citation").and_then(|citation| {
+                citations.extend((citations.len() < 1024).then(|| citation.raw().detached()));
+                Some(Chunk::Citation { index, citation: openai::read_citation(citation)? })
+            }),
+            _ => None,
+        });
+        Ok(())
+    }
+
+    fn end_block(&mut self, out: &mut Vec<Chunk>) {
+        match self.open.take() {
+            Some(Open::Known { index, citations }) => {
+                if !citations.is_empty() {
+                    let mut extensions = ProviderExtensions::new(FORMAT.clone());
+                    extensions.insert("citations", Writer::value(&citations[..]));
+                    out.push(Chunk::Extensions { index, extensions });
+                }
+                out.push(Chunk::BlockEnd { index });
+            }
+            Some(Open::Opaque { start, members }) => {
+                let Some(whole) = complete(&start, members) else { return };
+                let name = whole.root().find::<String>("type").unwrap_or_default();
+                self.push_block(
+                    block(whole.root())
+                        .unwrap_or_else(|_| opaque(&FORMAT, &name, whole.root(), None)),
+                    out,
+                );
+                out.push(Chunk::BlockEnd { index: self.next_index - 1 });
+            }
+            None => {}
+        }
+    }
+}
+
+/// Each string of a delta extends the block's member of the same name.
+fn add_to_opaque(
+    delta: Node<'_>,
+    members: &mut Vec<(String, TextBuilder)>,
+) -> Result<(), LlmError> {
+    for (name, text) in delta
+        .members()
+        .filter_map(|(name, value)| Some((name.to::<String>()?, value.to::<Text>()?)))
+    {
+        match members.iter_mut().find(|(known, _)| *known == name) {
+            _ if name == "type" => {}
+            Some((_, earlier)) => earlier.push(&text),
+            None => members.push((name, TextBuilder::from(&text))),
+        }
+        if members.len() > 32 || members.iter().any(|(_, text)| text.len() > Fold::MAX_BYTES) {
+            return Err(LlmError::new(
+                ErrorKind::Decode,
+                "a block of the reply is larger than 64 MiB",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn complete(start: &RawJson, mut members: Vec<(String, TextBuilder)>) -> Option<Document> {
+    let start = start.document().ok().filter(|start| start.root().is_object())?;
+    let edits = members.iter_mut().filter_map(|(name, text)| match name.as_str() {
+        "partial_json" => Some(("input", Some(RawJson::parse(text.finish().to_string()).ok()?))),
+        name => Some((name, Some(Writer::value(text.finish())))),
+    });
+    Document::parse(Outline::new(&start).splice(&edits.collect::<Vec<_>>())).ok()
+}
+
+fn read_stop(holder: Node<'_>) -> Option<Stop> {
+    let (sequence, details) = (holder.find("stop_sequence"), holder.get("stop_details"));
+    let reason: String = holder.find("stop_reason")?;
+    let mut stop = Stop::from(match reason.as_str() {
+        "tool_use" => StopReason::ToolUse,
+        "stop_sequence" => StopReason::StopSequence,
+        "max_tokens" => StopReason::MaxTokens,
+        "model_context_window_exceeded" => StopReason::ContextWindow,
+        "refusal" => StopReason::ContentFilter,
+        "pause_turn" | "compaction" | "server_timeout" => StopReason::Paused,
+        "schema_enforcement_failed" => StopReason::BrokenSchema,
+        _ => StopReason::EndTurn,
+    });
+    (stop.sequence, stop.raw_reason) = (sequence, Some(reason));
+    stop.explanation = details.and_then(|details| details.find("explanation"));
+    Some(stop)
+}

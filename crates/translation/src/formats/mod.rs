@@ -1,0 +1,137 @@
+//! One folder for each wire format. A format's field names appear nowhere else.
+
+mod chat;
+pub(crate) mod errors;
+mod messages;
+mod openai;
+mod responses;
+
+use std::sync::Arc;
+
+use switchyard_protocol::json::{JsonError, Node, Writer};
+use switchyard_protocol::{Block, FormatId, Opaque, ProviderExtensions, RawJson, Signature, Text};
+
+use crate::Codec;
+
+/// The one argument of a function that stands for a freeform tool.
+pub(crate) const FREEFORM_ARGUMENT: &str = "input";
+pub(crate) const PDF: &str = "application/pdf";
+
+/// Content that may be a string or a list was the one that its format uses less.
+const STRING: &str = "string";
+const LIST: &str = "list";
+/// An opaque block is a whole entry of the conversation, and not a part of a message.
+const ITEM: &str = "item";
+
+pub(crate) fn built_in() -> [Arc<dyn Codec>; 3] {
+    [Arc::new(chat::Chat), Arc::new(responses::Responses), Arc::new(messages::Messages)]
+}
+
+/// The contents of a file or page, as text that says where it begins and ends.
+pub(crate) fn titled(title: Option<&Text>, contents: &Text) -> Text {
+    let title = title.map(|title| Text::join([&"Title: ".into(), title], ""));
+    Text::join(
+        [&"<document>".into()].into_iter().chain(&title).chain([contents, &"</document>".into()]),
+        "\n",
+    )
+}
+
+/// The unknown members of a node, as one format may see them: those of another do not exist.
+#[derive(Clone, Copy)]
+struct Unknown<'a>(Option<&'a ProviderExtensions>);
+
+impl<'a> Unknown<'a> {
+    #[inline]
+    fn of(extensions: &'a Option<ProviderExtensions>, format: &FormatId) -> Self {
+        Self(extensions.as_ref().filter(|extensions| extensions.format() == format))
+    }
+
+    #[inline]
+    fn write(self, out: &mut Writer<'_>) {
+        self.write_except(&[], out);
+    }
+
+    /// Leaves out `names`, whose place a known value has taken.
+    #[inline]
+    fn write_except(self, names: &[&str], out: &mut Writer<'_>) {
+        if let Some(extensions) = self.0 {
+            let members = extensions
+                .members(None)
+                .filter(|(name, _)| !names.iter().any(|taken| *name == taken));
+            members.for_each(|(name, value)| out.entry(name, value));
+        }
+    }
+
+    #[inline]
+    fn write_within(self, scope: &str, out: &mut Writer<'_>) {
+        if let Some(extensions) = self.0 {
+            extensions.members(Some(scope)).for_each(|(name, value)| out.entry(name, value));
+        }
+    }
+
+    fn get(self, name: &str) -> Option<&'a RawJson> {
+        self.0?.get(name)
+    }
+
+    #[inline]
+    fn is_spelled(self, spelling: &str) -> bool {
+        self.0
+            .is_some_and(|extensions| extensions.spellings().iter().any(|noted| noted == spelling))
+    }
+}
+
+fn note_spelling(extensions: &mut Option<ProviderExtensions>, format: &FormatId, spelling: &str) {
+    extensions
+        .get_or_insert_with(|| ProviderExtensions::new(format.clone()))
+        .note_spelling(spelling);
+}
+
+/// `node` as a block that only `format` can carry, and that others get `stand_in` for.
+fn opaque(format: &FormatId, name: &str, node: Node<'_>, stand_in: Option<Vec<Block>>) -> Block {
+    Opaque::new(format.clone(), name.into(), node.raw(), stand_in).into()
+}
+
+/// Reads content that is a string, or a list of parts that `part` reads.
+fn read_content<'a>(
+    content: Option<Node<'a>>,
+    part: impl Fn(Node<'a>) -> Result<Block, JsonError>,
+) -> Result<Vec<Block>, JsonError> {
+    let Some(content) = content else { return Ok(Vec::new()) };
+    if let Some(text) = content.to::<Text>() {
+        return Ok(vec![Block::text(text)]);
+    }
+    if !content.is_array() {
+        return Err(content.expected("a string or an array"));
+    }
+    let mut blocks = Vec::with_capacity(content.items().count());
+    for item in content.items() {
+        blocks.push(part(item.object()?)?);
+    }
+    Ok(blocks)
+}
+
+/// The text of a block that a bare string says everything about.
+fn plain_text(block: &Block) -> Option<&Text> {
+    block.as_text().filter(|_| block.cache.is_none() && block.extensions.is_none())
+}
+
+/// The text of content that a bare string says everything about.
+fn only_text(blocks: &[Block]) -> Option<&Text> {
+    if let [block] = blocks { plain_text(block) } else { None }
+}
+
+fn own_signature<'a>(block: &'a Block, format: &FormatId) -> Option<&'a Signature> {
+    block.signature.as_deref().filter(|signature| signature.format == *format)
+}
+
+fn read_signature(format: &FormatId, value: Option<Text>) -> Option<Box<Signature>> {
+    value
+        .filter(|value| !value.is_empty())
+        .map(|value| Box::new(Signature::new(format.clone(), value)))
+}
+
+/// The first of `names` that `node` has, and its value. All the others stay unread.
+fn first_of<'a>(node: Node<'a>, names: &[&'static str]) -> Option<(&'static str, Node<'a>)> {
+    let name = *names.iter().find(|name| node.peek(name).is_some())?;
+    Some((name, node.get(name)?))
+}

@@ -1,0 +1,417 @@
+//! What OpenAI's two formats spell alike.
+
+use std::borrow::Cow;
+
+use switchyard_protocol::json::{JsonError, Node, ToJson, Writer};
+use switchyard_protocol::{
+    Block, CacheMarker, Citation, ErrorKind, FormatId, Grammar, LlmError, Media, MediaSource,
+    OutputFormat, RawJson, Role, SamplingParams, ServiceParams, ServiceTier, Text, Tool,
+    ToolChoice, ToolMode, Usage,
+};
+
+use super::{PDF, Unknown};
+use crate::{HttpBinding, Weight};
+
+pub(super) const HTTP: HttpBinding = HttpBinding {
+    path: "",
+    adds_version: false,
+    count_path: None,
+    compact_path: None,
+    key_header: "authorization",
+    key_prefix: "Bearer ",
+    credential_headers: &["authorization", "chatgpt-account-id", "x-openai-fedramp"],
+    family: "openai",
+    body_header_prefix: Some("openai-beta"),
+    list_headers: &[],
+};
+
+/// The older name of `safety_identifier`.
+pub(super) const USER: &str = "user";
+
+pub(super) fn read_role(role: &str) -> Option<Role> {
+    Some(match role {
+        "system" => Role::System,
+        "developer" => Role::Developer,
+        "user" => Role::User,
+        "assistant" => Role::Assistant,
+        _ => return None,
+    })
+}
+
+pub(super) fn role_name(role: Role) -> &'static str {
+    match role {
+        Role::System => "system",
+        Role::Developer => "developer",
+        Role::Assistant => "assistant",
+        _ => "user",
+    }
+}
+
+/// What the unknown members that both formats have are worth.
+pub(super) fn weigh(name: &str, value: &RawJson) -> Weight {
+    match (name, value.as_bytes()) {
+        ("id" | "status" | "annotations" | "include_obfuscation", _) | ("top_logprobs", b"0") => {
+            Weight::Nothing
+        }
+        ("tool_choice", _) => Weight::Guarantee,
+        _ => Weight::Hint,
+    }
+}
+
+/// Media that is given as a data URL or as an ordinary one.
+pub(super) fn read_url(url: Text) -> Box<Media> {
+    let inline = url.starts_with("data:").then(|| url.split_once(b',')).flatten().and_then(
+        |(header, data)| {
+            let media_type = Text::from(header.to_str()["data:".len()..].strip_suffix(";base64")?);
+            let mut media = Media::new(MediaSource::Base64(data));
+            media.media_type = Some(media_type);
+            Some(media)
+        },
+    );
+    Box::new(inline.unwrap_or_else(|| Media::new(MediaSource::Url(url))))
+}
+
+/// The URL of media, which for inline contents is a data URL.
+pub(super) struct Url<'a>(pub &'a Media);
+
+impl ToJson for Url<'_> {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        match (&self.0.source, &self.0.media_type) {
+            (MediaSource::Base64(data), Some(media_type)) => {
+                let parts = [b"\"data:", media_type.escaped(), b";base64,", data.escaped(), b"\""];
+                parts.into_iter().for_each(|part| out.extend_from_slice(part));
+            }
+            (MediaSource::Base64(text) | MediaSource::Url(text) | MediaSource::FileId(text), _) => {
+                text.write_json(out)
+            }
+            _ => ().write_json(out),
+        }
+    }
+}
+
+/// Reads the members that give a file. Without any, there is nothing to read.
+pub(super) fn read_file(file: Node<'_>) -> Result<Option<Box<Media>>, JsonError> {
+    let Some((name, value)) = super::first_of(file, &["file_data", "file_url", "file_id"]) else {
+        return Ok(None);
+    };
+    let value: Text = value.read()?;
+    let mut media = match name {
+        "file_id" => Box::new(Media::new(MediaSource::FileId(value))),
+        "file_data" if !value.starts_with("data:") && !value.starts_with("http") => {
+            Box::new(Media::new(MediaSource::Base64(value)))
+        }
+        _ => read_url(value),
+    };
+    media.name = file.optional("filename")?;
+    Ok(Some(media))
+}
+
+pub(super) fn write_file(media: &Media, url_member: &'static str, out: &mut Writer<'_>) {
+    let member = match media.source {
+        MediaSource::Base64(_) => "file_data",
+        MediaSource::FileId(_) => "file_id",
+        _ => url_member,
+    };
+    out.member(member, Url(media));
+    // OpenAI wants a name for inline contents, and goes by its ending.
+    let is_pdf = media.media_type.as_ref().is_some_and(|media_type| *media_type == PDF);
+    match &media.name {
+        Some(name) if is_pdf && !name.to_str().contains('.') => {
+            out.member("filename", format!("{name}.pdf"))
+        }
+        None if is_pdf => out.member("filename", "document.pdf"),
+        name => out.optional("filename", name.as_ref()),
+    }
+}
+
+pub(super) fn read_marker(part: Node<'_>, format: &FormatId) -> Option<CacheMarker> {
+    let given = part.get("prompt_cache_breakpoint")?;
+    given.get("mode");
+    let mut marker = CacheMarker::default();
+    marker.extensions = given.unread(format);
+    Some(marker)
+}
+
+/// Writes what any content part may have beside its content.
+#[inline]
+pub(super) fn write_part_details(block: &Block, format: &FormatId, out: &mut Writer<'_>) {
+    if let Some(marker) = &block.cache {
+        out.object_member("prompt_cache_breakpoint", |out| {
+            out.member("mode", "explicit");
+            Unknown::of(&marker.extensions, format).write(out);
+        });
+    }
+    Unknown::of(&block.extensions, format).write(out);
+}
+
+/// Reads what every named tool has into `tool`.
+pub(super) fn read_tool_definition(definition: Node<'_>, tool: &mut Tool) -> Result<(), JsonError> {
+    tool.name = definition.required("name")?;
+    tool.description = definition.optional("description")?;
+    tool.parameters = definition.get("parameters").map(Node::object).transpose()?.map(Node::raw);
+    tool.strict = definition.optional("strict")?;
+    Ok(())
+}
+
+pub(super) fn write_tool_definition(tool: &Tool, out: &mut Writer<'_>) {
+    out.member("name", &tool.name);
+    out.optional("description", tool.description.as_ref());
+    out.optional("parameters", tool.parameters.as_ref());
+    out.optional("strict", tool.strict);
+}
+
+pub(super) fn read_grammar(grammar: Node<'_>) -> Result<Box<Grammar>, JsonError> {
+    Ok(Box::new(Grammar {
+        syntax: grammar.required("syntax")?,
+        definition: grammar.required("definition")?,
+    }))
+}
+
+pub(super) fn write_grammar(grammar: &Grammar, out: &mut Writer<'_>) {
+    out.member("syntax", &grammar.syntax);
+    out.member("definition", &grammar.definition);
+}
+
+pub(super) fn read_tool_mode(mode: Node<'_>) -> Option<ToolChoice> {
+    Some(ToolChoice::from(match &*mode.to::<Cow<str>>()? {
+        "auto" => ToolMode::Auto,
+        "none" => ToolMode::None,
+        "required" => ToolMode::Required,
+        _ => return None,
+    }))
+}
+
+pub(super) fn tool_mode_name(mode: ToolMode) -> &'static str {
+    match mode {
+        ToolMode::Auto => "auto",
+        ToolMode::None => "none",
+        ToolMode::Required => "required",
+    }
+}
+
+pub(super) fn read_schema(holder: Node<'_>) -> Result<OutputFormat, JsonError> {
+    let mut format = OutputFormat::default();
+    format.schema = Some(holder.required::<Node>("schema")?.object()?.raw());
+    format.name = holder.optional("name")?;
+    format.description = holder.optional("description")?;
+    format.strict = holder.optional("strict")?;
+    Ok(format)
+}
+
+pub(super) fn write_schema(format: &OutputFormat, out: &mut Writer<'_>) {
+    out.member("name", format.name.as_ref().unwrap_or(&"response".into()));
+    out.optional("description", format.description.as_ref());
+    out.optional("schema", format.schema.as_ref());
+    out.optional("strict", format.strict);
+}
+
+pub(super) fn read_sampling(body: Node<'_>) -> Result<Option<SamplingParams>, JsonError> {
+    let mut sampling = SamplingParams::default();
+    sampling.temperature = body.optional("temperature")?;
+    sampling.top_p = body.optional("top_p")?;
+    // Some servers take -1 for no limit, which stays an unknown member.
+    sampling.top_k = body.peek("top_k").and_then(Node::to::<u64>).and_then(|_| body.find("top_k"));
+    Ok(Some(sampling).filter(|sampling| *sampling != SamplingParams::default()))
+}
+
+/// Returns the member that named the end user.
+pub(super) fn read_service(
+    body: Node<'_>,
+    service: &mut ServiceParams,
+) -> Result<Option<&'static str>, JsonError> {
+    service.store = body.optional("store")?;
+    service.cache_key = body.optional("prompt_cache_key")?;
+    service.tier = match body.peek("service_tier").and_then(Node::to::<Cow<str>>).as_deref() {
+        Some("auto") => body.get("service_tier").map(|_| ServiceTier::Auto),
+        Some("default") => body.get("service_tier").map(|_| ServiceTier::Standard),
+        _ => None,
+    };
+    let user = super::first_of(body, &["safety_identifier", USER]);
+    service.end_user = user.map(|(_, user)| user.read()).transpose()?;
+    Ok(user.map(|(member, _)| member))
+}
+
+pub(super) fn write_service(service: &ServiceParams, unknown: Unknown<'_>, out: &mut Writer<'_>) {
+    out.optional("prompt_cache_key", service.cache_key.as_ref());
+    out.optional(
+        "service_tier",
+        service.tier.map(|tier| if tier == ServiceTier::Auto { "auto" } else { "default" }),
+    );
+    out.optional(
+        if unknown.is_spelled(USER) { USER } else { "safety_identifier" },
+        service.end_user.as_ref(),
+    );
+}
+
+/// The names under which a format counts the prompt and the reply.
+pub(super) struct UsageNames {
+    pub input: &'static str,
+    pub input_details: &'static str,
+    pub output: &'static str,
+    pub output_details: &'static str,
+}
+
+impl UsageNames {
+    pub(super) fn read(&self, counts: Node<'_>) -> Option<Usage> {
+        let detail = |group, name| counts.get(group).and_then(|details| details.find::<u64>(name));
+        let mut usage = Usage::default();
+        usage.input_tokens = counts.find(self.input);
+        usage.output_tokens = counts.find(self.output);
+        usage.cache_write_tokens = detail(self.input_details, "cache_write_tokens");
+        usage.reasoning_tokens = detail(self.output_details, "reasoning_tokens");
+        let own_names = ["prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens"]
+            .map(|name| counts.find(name));
+        usage.cached_input_tokens =
+            own_names.into_iter().fold(detail(self.input_details, "cached_tokens"), Option::max);
+        // Some servers count reasoning in the total alone.
+        let excess =
+            counts.find::<u64>("total_tokens").unwrap_or(0).saturating_sub(usage.total_tokens());
+        if let (1.., Some(_), Some(output)) = (excess, usage.input_tokens, &mut usage.output_tokens)
+        {
+            *output += excess;
+            usage.reasoning_tokens = usage.reasoning_tokens.max(Some(excess));
+        }
+        usage.input_tokens.or(usage.output_tokens).map(|_| usage)
+    }
+
+    /// Every count is a number, because Codex fails on a null there.
+    pub(super) fn write(&self, usage: &Usage, out: &mut Writer<'_>) {
+        out.object_member("usage", |out| {
+            out.member(self.input, usage.input_tokens.unwrap_or(0));
+            out.member(self.output, usage.output_tokens.unwrap_or(0));
+            out.member("total_tokens", usage.total_tokens());
+            out.object_member(self.input_details, |out| {
+                out.member("cached_tokens", usage.cached_input_tokens.unwrap_or(0));
+                out.member("cache_write_tokens", usage.cache_write_tokens.unwrap_or(0));
+            });
+            out.object_member(self.output_details, |out| {
+                out.member("reasoning_tokens", usage.reasoning_tokens.unwrap_or(0))
+            });
+        });
+    }
+}
+
+pub(super) fn read_citation(link: Node<'_>) -> Option<Box<Citation>> {
+    let mut citation = Citation::default();
+    citation.url = link.find("url")?;
+    citation.title = link.find("title").unwrap_or_default();
+    citation.range = link.find("start_index").zip(link.find("end_index"));
+    Some(Box::new(citation))
+}
+
+pub(super) fn write_citation(citation: &Citation, out: &mut Writer<'_>) {
+    let (start, end) = citation.range.unwrap_or_default();
+    out.member("url", &citation.url);
+    out.member("title", &citation.title);
+    out.member("start_index", start);
+    out.member("end_index", end);
+}
+
+/// Places the citations of text blocks within the one text that they are joined into.
+#[derive(Default)]
+pub(super) struct Citations {
+    pub placed: Vec<Citation>,
+    /// Those of the current block, which may come before its text.
+    pending: Vec<Citation>,
+    block_start: u64,
+    characters: u64,
+}
+
+impl Citations {
+    const MAX: usize = 10_000;
+
+    pub(super) fn of<'a>(blocks: impl Iterator<Item = &'a Block> + Clone) -> Vec<Citation> {
+        let mut citations = Self::default();
+        if blocks.clone().any(|block| !block.citations.is_empty()) {
+            for block in blocks {
+                block.as_text().into_iter().for_each(|text| citations.add_text(text));
+                block.citations.iter().for_each(|citation| citations.add(citation));
+                citations.end_block();
+            }
+        }
+        citations.placed
+    }
+
+    #[inline]
+    pub(super) fn add_text(&mut self, text: &Text) {
+        self.characters += text.to_str().chars().count() as u64;
+    }
+
+    pub(super) fn add(&mut self, citation: &Citation) {
+        if self.placed.len() + self.pending.len() < Self::MAX {
+            self.pending.push(citation.clone());
+        }
+    }
+
+    pub(super) fn end_block(&mut self) {
+        let (start, end) = (self.block_start, self.characters);
+        self.placed.extend(self.pending.drain(..).map(|mut citation| {
+            citation.range = Some(citation.range.map_or((start, end), |(from, to)| {
+                (start.saturating_add(from), start.saturating_add(to))
+            }));
+            citation
+        }));
+        self.block_start = end;
+    }
+}
+
+/// An error in OpenAI's words.
+pub(super) struct Failure<'a> {
+    pub status: u16,
+    kind: &'static str,
+    pub code: Option<&'a str>,
+    pub message: Cow<'a, str>,
+    pub param: Option<&'a str>,
+}
+
+impl<'a> Failure<'a> {
+    pub(super) fn of(error: &'a LlmError) -> Self {
+        const REFUSED: &str = "invalid_request_error";
+        let (status, kind, code) = match (error.kind(), error.status()) {
+            (ErrorKind::ContextOverflow, _) => (400, REFUSED, Some("context_length_exceeded")),
+            (ErrorKind::OutOfCredit, _) => (429, "insufficient_quota", Some("insufficient_quota")),
+            (ErrorKind::RateLimited, status) => {
+                (status, "rate_limit_error", Some("rate_limit_exceeded"))
+            }
+            (ErrorKind::Overloaded, _) => (503, "server_error", Some("server_is_overloaded")),
+            (ErrorKind::Authentication, status) => {
+                (status, REFUSED, error.code().or(Some("invalid_api_key")))
+            }
+            (ErrorKind::NotFound, status) => {
+                (status, REFUSED, error.code().or(Some("model_not_found")))
+            }
+            (ErrorKind::ContentPolicy, status) => {
+                (status, REFUSED, error.code().or(Some("content_policy_violation")))
+            }
+            (ErrorKind::Timeout, status) => {
+                (status, "server_error", error.code().or(Some("upstream_timeout")))
+            }
+            (_, status @ 400..500) => (status, REFUSED, error.code()),
+            (ErrorKind::Internal, status) => {
+                (status, "server_error", error.code().or(Some("server_error")))
+            }
+            (_, status) => (status, "server_error", error.code().or(Some("upstream_error"))),
+        };
+        // Clients that go by the words look for these.
+        let message = match error.kind() == ErrorKind::ContextOverflow
+            && !error.message().contains("maximum context length")
+        {
+            true => format!(
+                "The request exceeds this model's maximum context length: {}",
+                error.message()
+            )
+            .into(),
+            false => error.message().into(),
+        };
+        Self { status, kind, code, message, param: error.param() }
+    }
+
+    pub(super) fn write(&self, out: &mut Writer<'_>) {
+        out.object_member("error", |out| {
+            out.member("message", &*self.message);
+            out.member("type", self.kind);
+            out.member("param", self.param);
+            out.member("code", self.code);
+        });
+    }
+}

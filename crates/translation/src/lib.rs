@@ -1,0 +1,44 @@
+//! Translates LLM requests, replies and streams between OpenAI Chat Completions, OpenAI Responses
+//! and Anthropic Messages. What stays in one format, untouched, stays the same bytes.
+//!
+//! ```
+//! use switchyard_protocol::WireFormat::{AnthropicMessages, OpenAiChat};
+//! use switchyard_translation::{Target, TranslationEngine};
+//!
+//! let engine = TranslationEngine::default();
+//! let body = r#"{"model": "small", "max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}"#;
+//! let request = engine.decode_request(&AnthropicMessages.into(), body.into())?;
+//!
+//! let sent = engine.encode_request(&request.llm_request, &Target::new(OpenAiChat))?;
+//! assert_eq!(sent.body, r#"{"model":"small","messages":[{"role":"user","content":"Hi"}],"max_tokens":50}"#);
+//!
+//! let answer = r#"{"choices": [{"message": {"content": "Hello"}, "finish_reason": "stop"}]}"#;
+//! let reply = engine.decode_response(&OpenAiChat.into(), answer.into(), &sent.context)?;
+//! let body = engine.encode_response(&AnthropicMessages.into(), &reply, &sent.context)?;
+//! assert!(str::from_utf8(&body).unwrap().contains(r#""content":[{"type":"text","text":"Hello"}]"#));
+//! # Ok::<(), switchyard_protocol::LlmError>(())
+//! ```
+
+mod adapt;
+mod call_id;
+mod codec;
+mod context;
+mod diagnostic;
+mod engine;
+mod envelope;
+mod formats;
+mod memory;
+mod outgoing;
+mod profile;
+mod reply;
+mod stream;
+mod target;
+
+pub use codec::{Codec, EventReader, EventWriter, FormatTraits, HttpBinding, Weight};
+pub use context::{Caller, ExchangeContext};
+pub use diagnostic::{Action, Diagnostic};
+pub use engine::TranslationEngine;
+pub use memory::{Memory, Pinned};
+pub use profile::{Profile, ProfileError, Rules};
+pub use stream::{Frames, StreamDecoder, StreamEncoder};
+pub use target::{EncodedRequest, Target};

@@ -1,0 +1,169 @@
+//! State that a caller cannot or will not carry. The host keeps it; this says what and under
+//! which key.
+
+use std::mem::take;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use switchyard_protocol::{Block, BlockKind, LlmRequest, Message, Role, Signature, Text};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
+
+use crate::envelope::Envelope;
+use crate::{FormatTraits, Target};
+
+const VERSION_1: &[u8] = b"1";
+/// As long as OpenAI keeps a response.
+const TTL: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// An entry for the host's store, in the caller's scope.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Memory {
+    /// Its key.
+    pub key: String,
+    /// Its contents, with their version.
+    pub value: Bytes,
+    /// How long to keep it.
+    pub ttl: Duration,
+}
+
+/// The provider that holds what a request refers to. No other can answer it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Pinned {
+    /// The [origin](Target::origin) that holds it.
+    pub origin: String,
+    /// The model that answered there.
+    pub model: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Entry {
+    /// The reasoning envelopes of one turn.
+    Envelopes(Vec<Text>),
+    /// What a reference stands for, when its provider keeps nothing.
+    Messages(Vec<Message>),
+    HeldBy(Pinned),
+}
+
+impl Entry {
+    pub(crate) fn at(&self, key: String) -> Memory {
+        let value = [VERSION_1, &serde_json::to_vec(self).unwrap_or_default()].concat();
+        Memory { key, value: value.into(), ttl: TTL }
+    }
+
+    fn read(value: &[u8]) -> Option<Self> {
+        serde_json::from_slice(value.strip_prefix(VERSION_1)?).ok()
+    }
+}
+
+/// The key of a reply, conversation or item. Hashed, because callers choose its length.
+pub(crate) fn reference_key(id: &str) -> String {
+    format!("reference/{:032x}", xxh3_128(id.as_bytes()))
+}
+
+/// Tells conversations apart, since some servers number their calls from zero in each.
+pub(crate) fn conversation_seed(request: &LlmRequest) -> u64 {
+    request
+        .conversation()
+        .first()
+        .map_or(0, |first| xxh3_64(first.joined_text().to_str().as_bytes()))
+}
+
+/// The key of an assistant turn, which is known by its first call's id or else by its text.
+pub(crate) fn turn_key(seed: u64, mark: &Text) -> String {
+    format!("turn/{:032x}", xxh3_128_with_seed(mark.to_str().trim().as_bytes(), seed))
+}
+
+pub(crate) fn references(
+    request: &LlmRequest,
+    traits: &FormatTraits,
+    targets: &[&Target],
+) -> Vec<String> {
+    let mut keys = Vec::new();
+    if traits.stores_replies {
+        let items = request.messages.iter().filter_map(referenced_item);
+        keys.extend(continuation_ids(request).chain(items).map(|id| reference_key(&id.to_str())));
+    }
+    if traits.flat_turns
+        && targets.iter().any(|target| Some(&target.format) != request.preservation.source())
+    {
+        let seed = conversation_seed(request);
+        keys.extend(request.messages.iter().filter_map(|message| unsigned_turn_key(seed, message)));
+    }
+    keys
+}
+
+pub(crate) fn recall(request: &mut LlmRequest, found: &[(String, Bytes)]) -> Option<Pinned> {
+    let format = request.preservation.source().filter(|_| !found.is_empty())?.clone();
+    let found: std::collections::HashMap<_, _> =
+        found.iter().map(|(key, value)| (key.as_str(), value)).collect();
+    let entry = |key: String| Entry::read(found.get(key.as_str())?);
+    let mut pinned = None;
+    let mut expand = |id: &Text| match entry(reference_key(&id.to_str()))? {
+        Entry::Messages(messages) => Some(messages),
+        Entry::HeldBy(holder) => {
+            pinned.get_or_insert(holder);
+            None
+        }
+        Entry::Envelopes(_) => None,
+    };
+
+    let seed = conversation_seed(request);
+    let mut messages = Vec::new();
+    for reference in
+        [&mut request.continuation.previous_response, &mut request.continuation.conversation]
+    {
+        if let Some(earlier) = reference.as_ref().and_then(&mut expand) {
+            (messages, *reference) = (earlier, None);
+        }
+    }
+    for mut message in take(&mut request.messages) {
+        if let Some(item) = referenced_item(&message).and_then(&mut expand) {
+            messages.extend(item);
+            continue;
+        }
+        if let Some(Entry::Envelopes(envelopes)) = unsigned_turn_key(seed, &message).and_then(entry)
+        {
+            let carriers = envelopes
+                .into_iter()
+                .map(|envelope| carrier(Signature::new(format.clone(), envelope)));
+            message.content.splice(..0, carriers);
+        }
+        messages.push(message);
+    }
+    request.messages = messages;
+    pinned
+}
+
+/// A reasoning block that is there only to hold `signature`.
+pub(crate) fn carrier(signature: Signature) -> Block {
+    let mut block = Block::reasoning(Text::default());
+    block.signature = Some(Box::new(signature));
+    block
+}
+
+fn continuation_ids(request: &LlmRequest) -> impl Iterator<Item = &Text> {
+    request.continuation.previous_response.iter().chain(&request.continuation.conversation)
+}
+
+/// A reference is an opaque block that is nothing but an item's id.
+fn referenced_item(message: &Message) -> Option<&Text> {
+    match message.content.as_slice() {
+        [Block { kind: BlockKind::Opaque(_), item_id, .. }] => item_id.as_ref(),
+        _ => None,
+    }
+}
+
+fn unsigned_turn_key(seed: u64, message: &Message) -> Option<String> {
+    let is_wrapped = |block: &Block| {
+        block.signature.as_ref().is_some_and(|signed| Envelope::wraps(&signed.value))
+    };
+    if message.role != Role::Assistant || message.content.iter().any(is_wrapped) {
+        return None;
+    }
+    let first_call = message.tool_calls().next().map(|call| call.id.clone());
+    Some(turn_key(seed, &first_call.unwrap_or_else(|| message.joined_text())))
+}

@@ -1,0 +1,136 @@
+//! Makes the body that a provider gets: the caller's own bytes where possible, else a new one.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use memchr::memmem;
+use switchyard_protocol::json::{Document, Outline, Writer};
+use switchyard_protocol::{ErrorKind, LlmError, LlmRequest, RawJson};
+
+use crate::adapt::Adapter;
+use crate::reply::Exchange;
+use crate::{Codec, EncodedRequest, ExchangeContext, Rules, Target};
+
+type Edits<'a> = Vec<(&'a str, Option<RawJson>)>;
+
+pub(crate) fn encode(
+    original: &LlmRequest,
+    target: &Target,
+    codec: &dyn Codec,
+    source: Option<&Arc<dyn Codec>>,
+) -> Result<EncodedRequest, LlmError> {
+    let translating = original.preservation.source() != Some(&target.format);
+    let known = target.profile.rules(translating);
+    let rules = known.unwrap_or(Rules::anything());
+
+    let mut adapter = Adapter::new(target, rules, translating, source.map(|source| &**source));
+    let mut request = Cow::Borrowed(original);
+    if known.is_some() || adapter.must_run(original) {
+        adapter.run(request.to_mut())?;
+    }
+    let (diagnostics, emulations) = adapter.finish()?;
+
+    let model = target.model.as_ref().or(original.model.as_ref());
+    let body = match received(&request, rules, codec).filter(|_| !translating) {
+        Some(body) => {
+            let mut edits = additions(body, target, rules);
+            edits.extend(
+                model.map(|model| (codec.traits().model_member, Some(Writer::value(model)))),
+            );
+            if request.stream && rules.stream_usage {
+                edits.extend(codec.ask_for_usage(body).map(|(name, value)| (name, Some(value))));
+            }
+            body.splice(&edits)
+        }
+        None => {
+            if request.model.as_ref() != model {
+                request.to_mut().model = model.cloned();
+            }
+            let body = write(&request, rules, codec);
+            match target.extra_body.is_empty() && rules.omit.is_empty() {
+                true => body,
+                false => {
+                    outline(body).map(|(_, body)| body.splice(&additions(&body, target, rules)))?
+                }
+            }
+        }
+    };
+
+    let mut context = ExchangeContext::for_caller(original);
+    context.exchange = Some(Arc::new(Exchange::new(original, target, source, emulations)));
+    let body = if rules.lone_surrogates { body } else { mend_surrogates(body) };
+    Ok(EncodedRequest { body, headers: codec.headers(&request, rules), diagnostics, context })
+}
+
+/// The caller's own body, if neither an edit nor the server's spelling makes a difference to it.
+fn received<'a>(request: &'a LlmRequest, rules: &Rules, codec: &dyn Codec) -> Option<&'a Outline> {
+    let spelled_alike = || write(request, rules, codec) == write(request, Rules::anything(), codec);
+    request.untouched_body().filter(|_| !rules.has_own_spelling() || spelled_alike())
+}
+
+fn write(request: &LlmRequest, rules: &Rules, codec: &dyn Codec) -> Bytes {
+    let size = request.preservation.received_len().unwrap_or(0);
+    Writer::object(size + size / 16 + 512, |out| codec.encode_request(request, rules, out))
+        .into_bytes()
+}
+
+/// What the target's config adds, and what its profile takes out.
+fn additions<'a>(body: &Outline, target: &'a Target, rules: &'a Rules) -> Edits<'a> {
+    let is_omitted = |name: &String| rules.omit.contains(name);
+    let extra =
+        target.extra_body.iter().filter(|(name, _)| body.get(name).is_none() || is_omitted(name));
+    let extra = extra.map(|(name, value)| (name.as_str(), Some(value.clone())));
+    extra.chain(rules.omit.iter().map(|name| (name.as_str(), None))).collect()
+}
+
+/// `body` without the top-level members that are not in `names`.
+pub(crate) fn keep_members(body: Bytes, names: &[&str]) -> Result<Bytes, LlmError> {
+    let (document, _) = outline(body)?;
+    let kept = document.root().members().filter(|(name, _)| names.iter().any(|kept| name.is(kept)));
+    Ok(Writer::object(document.bytes().len(), |out| {
+        kept.for_each(|(name, value)| out.entry(name.raw(), value.raw()))
+    })
+    .into_bytes())
+}
+
+fn outline(body: Bytes) -> Result<(Document, Outline), LlmError> {
+    let too_large =
+        |cause| LlmError::new(ErrorKind::InvalidRequest, format!("once translated, {cause}"));
+    let document = Document::parse(body).map_err(too_large)?;
+    let outline = Outline::new(&document);
+    Ok((document, outline))
+}
+
+/// Replaces each half of a surrogate pair that stands alone by U+FFFD.
+fn mend_surrogates(body: Bytes) -> Bytes {
+    const UNIT: usize = 6;
+    let half = |at: usize| match body.get(at..at + 4)? {
+        [b'\\', b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B'] => Some(Half::First),
+        [b'\\', b'u', b'd' | b'D', b'c'..=b'f' | b'C'..=b'F'] => Some(Half::Second),
+        _ => None,
+    };
+    #[derive(PartialEq)]
+    enum Half {
+        First,
+        Second,
+    }
+
+    let is_escape =
+        |at: usize| body[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 0;
+    let is_alone = |at: &usize| match half(*at) {
+        Some(Half::First) => half(at + UNIT) != Some(Half::Second),
+        Some(Half::Second) => {
+            !at.checked_sub(UNIT).is_some_and(|at| half(at) == Some(Half::First) && is_escape(at))
+        }
+        None => false,
+    };
+    let candidates = memmem::find_iter(&body, br"\ud").chain(memmem::find_iter(&body, br"\uD"));
+    let alone: Vec<usize> = candidates.filter(is_alone).filter(|at| is_escape(*at)).collect();
+    if alone.is_empty() {
+        return body;
+    }
+    let mut mended = Vec::from(body);
+    alone.into_iter().for_each(|at| mended[at..at + UNIT].copy_from_slice(br"\ufffd"));
+    mended.into()
+}

@@ -1,0 +1,193 @@
+//! What each server and model accepts. The facts are in `profiles.toml`.
+
+mod rules;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
+use switchyard_protocol::{FormatId, WireFormat};
+
+pub use rules::Rules;
+pub(crate) use rules::{
+    Allowed, Documents, FinalAssistant, LateInstructions, PrefillSwitch, ReasoningHistory,
+    Strictness,
+};
+
+/// The profile of a server that nothing is known about.
+const GENERIC: &str = "generic";
+
+static TABLE: LazyLock<Table> = LazyLock::new(|| {
+    toml::from_str(include_str!("profiles.toml")).expect("a test reads the built-in table")
+});
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    servers: BTreeMap<String, Vec<String>>,
+    row: Vec<Row>,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    #[serde(default)]
+    formats: Vec<FormatId>,
+    #[serde(default)]
+    servers: Vec<String>,
+    #[serde(default)]
+    models: Vec<String>,
+    #[serde(default)]
+    cautious: bool,
+    #[serde(flatten)]
+    rules: toml::Table,
+}
+
+/// A profile or rule that does not exist, or a rule with a value of the wrong type.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ProfileError(String);
+
+/// The rules of one model at one server. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Profile(Arc<Resolved>);
+
+#[derive(Debug)]
+struct Resolved {
+    name: &'static str,
+    /// For requests from another format.
+    translated: Layer,
+    /// For requests in the server's own format: only what it is known to refuse.
+    known: Layer,
+    is_known: bool,
+}
+
+#[derive(Debug)]
+struct Layer {
+    table: toml::Table,
+    rules: Rules,
+}
+
+impl Layer {
+    fn new<'a>(tables: impl Iterator<Item = &'a toml::Table>) -> Result<Self, ProfileError> {
+        let table: toml::Table = tables.flat_map(toml::Table::clone).collect();
+        let rules = table
+            .clone()
+            .try_into()
+            .map_err(|error| ProfileError(error.to_string().trim().replace('\n', " ")))?;
+        Ok(Self { table, rules })
+    }
+}
+
+impl Profile {
+    /// The profile for `model` at `base_url`, or a cautious one if neither is known.
+    pub fn recognise(format: &FormatId, base_url: &str, model: &str) -> Self {
+        let authority = base_url
+            .split_once("://")
+            .map_or(base_url, |(_, rest)| rest)
+            .split(['/', '?', '#'])
+            .next();
+        let authority = authority
+            .unwrap_or_default()
+            .rsplit('@')
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches(":443");
+        let server = TABLE
+            .servers
+            .iter()
+            .find(|(_, hosts)| hosts.iter().any(|host| matches(host, authority)));
+        Self::resolve(server.map_or(GENERIC, |(name, _)| name), format, model)
+    }
+
+    /// The profile for `model` at a server of the family `name`, one of [`names`](Self::names).
+    pub fn named(name: &str, format: &FormatId, model: &str) -> Result<Self, ProfileError> {
+        match Self::names().find(|known| known.eq_ignore_ascii_case(name.trim())) {
+            // Naming the generic profile also turns off what the model's name would bring.
+            Some(GENERIC) => Ok(Self::cautious(format)),
+            Some(name) => Ok(Self::resolve(name, format, model)),
+            None => {
+                let names = Self::names().collect::<Vec<_>>().join(", ");
+                Err(ProfileError(format!("unknown profile `{name}`; the profiles are {names}")))
+            }
+        }
+    }
+
+    /// The server families.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        [GENERIC].into_iter().chain(TABLE.servers.keys().map(String::as_str))
+    }
+
+    /// This profile with single rules changed.
+    pub fn with_rules(self, rules: &toml::Table) -> Result<Self, ProfileError> {
+        Ok(Self(Arc::new(Resolved {
+            name: self.0.name,
+            translated: Layer::new([&self.0.translated.table, rules].into_iter())?,
+            known: Layer::new([&self.0.known.table, rules].into_iter())?,
+            is_known: self.0.is_known || !rules.is_empty(),
+        })))
+    }
+
+    /// The server family.
+    pub fn name(&self) -> &'static str {
+        self.0.name
+    }
+
+    /// The header in which this server takes a bare key, if not its format's usual one.
+    pub fn key_header(&self) -> Option<&str> {
+        self.0.known.rules.key_header.as_deref()
+    }
+
+    pub(crate) fn cautious(format: &FormatId) -> Self {
+        static BUILT_IN: LazyLock<Vec<Profile>> = LazyLock::new(|| {
+            WireFormat::ALL
+                .iter()
+                .map(|format| Profile::resolve(GENERIC, &format.id(), ""))
+                .collect()
+        });
+        match WireFormat::ALL.iter().position(|known| known.id() == *format) {
+            Some(at) => BUILT_IN[at].clone(),
+            None => Self::resolve(GENERIC, format, ""),
+        }
+    }
+
+    pub(crate) fn is_known(&self) -> bool {
+        self.0.is_known
+    }
+
+    /// The rules to apply. A request in an unknown server's own format has none.
+    pub(crate) fn rules(&self, translating: bool) -> Option<&Rules> {
+        match translating {
+            true => Some(&self.0.translated.rules),
+            false => self.0.is_known.then_some(&self.0.known.rules),
+        }
+    }
+
+    fn resolve(name: &'static str, format: &FormatId, model: &str) -> Self {
+        // Routers and clouds put the vendor in front of a model's name, and spell versions with dots.
+        let model = model.rsplit('/').next().unwrap_or_default().replace('.', "-");
+        let applies = |row: &&Row| {
+            (row.formats.is_empty() || row.formats.contains(format))
+                && (row.servers.is_empty() || row.servers.iter().any(|server| server == name))
+                && (row.models.is_empty()
+                    || row.models.iter().any(|pattern| matches(pattern, &model)))
+        };
+        let rows = || TABLE.row.iter().filter(applies);
+        let layer = |cautious: bool| {
+            let tables = rows().filter(|row| cautious || !row.cautious).map(|row| &row.rules);
+            Layer::new(tables).expect("a test resolves every built-in profile")
+        };
+        let is_known = name != GENERIC || rows().any(|row| !row.models.is_empty());
+        Self(Arc::new(Resolved { name, translated: layer(true), known: layer(false), is_known }))
+    }
+}
+
+/// Matches `text` against a lower-case pattern that may start or end with `*`.
+fn matches(pattern: &str, text: &str) -> bool {
+    let (text, core) = (text.to_ascii_lowercase(), pattern.trim_matches('*'));
+    match (pattern.starts_with('*'), pattern.ends_with('*')) {
+        (true, true) => text.contains(core),
+        (true, false) => text.ends_with(core),
+        (false, true) => text.starts_with(core),
+        (false, false) => text == core,
+    }
+}

@@ -1,0 +1,120 @@
+//! The way back: undoes in a reply what was done to its request, and wraps what the caller carries.
+//!
+//! All of that is written once, for chunks. A whole reply is taken apart and folded again, so it
+//! cannot differ from its stream.
+
+mod exchange;
+mod patch;
+mod record;
+mod restore;
+mod seal;
+mod stop_sequences;
+
+use bytes::Bytes;
+use switchyard_protocol::json::{Document, Writer};
+use switchyard_protocol::{
+    AggLlmResponse, Block, CallKind, ErrorKind, Fold, LlmError, LlmResponseChunk,
+    PreservationMetadata, Stop, StopReason, ToolCall,
+};
+
+pub(crate) use exchange::Exchange;
+pub(crate) use patch::{name_model, tag_signatures};
+pub(crate) use record::Recorder;
+pub(crate) use restore::Restorer;
+
+use crate::formats::errors;
+use crate::{Caller, Codec, ExchangeContext, FormatTraits};
+
+pub(crate) fn decode(
+    codec: &dyn Codec,
+    body: Bytes,
+    context: &ExchangeContext,
+) -> Result<AggLlmResponse, LlmError> {
+    let mut document = Document::parse(body).map_err(errors::unreadable)?;
+    let mut restorer = Restorer::new(context);
+    if let Some(exchange) = context.exchange.as_ref().filter(|_| restorer.is_none())
+        && let Some(tagged) = tag_signatures(codec, &document, exchange)
+    {
+        document = Document::parse(tagged).map_err(errors::unreadable)?;
+    }
+    let mut reply = codec.decode_response(document.root().object().map_err(errors::unreadable)?)?;
+    if let Some(restorer) = &mut restorer {
+        let mut chunks = Vec::new();
+        reply.into_chunks().for_each(|chunk| restorer.push(chunk, &mut chunks));
+        reply = fold(&chunks)?;
+    }
+    if let Some(mut recorder) = Recorder::new(context) {
+        reply.clone().into_chunks().for_each(|chunk| recorder.push(&chunk));
+    }
+    if restorer.is_none() {
+        reply.preservation = PreservationMetadata::new(codec.format(), &document, reply.clone());
+    }
+    Ok(reply)
+}
+
+pub(crate) fn encode(
+    codec: &dyn Codec,
+    reply: &AggLlmResponse,
+    caller: &Caller,
+) -> Result<Bytes, LlmError> {
+    if let Some(body) =
+        reply.untouched_body().filter(|_| reply.preservation.source() == Some(&codec.format()))
+    {
+        return Ok(name_model(codec, body.bytes(), caller).unwrap_or_else(|| body.bytes().clone()));
+    }
+    let mut reply = reply.clone();
+    caller.complete(codec.traits(), &mut reply.id, &mut reply.model, &mut reply.created);
+    let has_calls = reply.tool_calls().next().is_some();
+    settle(&mut reply.stop, has_calls, codec.traits())?;
+    let last = reply.content.len().saturating_sub(1);
+    for (index, block) in reply.content.iter_mut().enumerate() {
+        let Some(call) = block.as_tool_call().filter(|call| !is_whole(call)) else { continue };
+        if index == last && reply.stop.reason.is_cut_short() {
+            continue;
+        }
+        if call.arguments.is_absent() {
+            block.set_streamed("{}".into());
+        } else if codec.traits().object_arguments {
+            return Err(broken_arguments(block));
+        }
+    }
+    Ok(Writer::object(1024, |out| codec.encode_response(&reply, caller, out)).into_bytes())
+}
+
+pub(crate) fn fold(chunks: &[LlmResponseChunk]) -> Result<AggLlmResponse, LlmError> {
+    let mut fold = Fold::default();
+    chunks.iter().try_for_each(|chunk| fold.push(chunk))?;
+    fold.finish()
+}
+
+/// Makes the reason one that the caller acts on rightly, or an error if its format has none.
+pub(crate) fn settle(
+    stop: &mut Stop,
+    has_calls: bool,
+    traits: &FormatTraits,
+) -> Result<(), LlmError> {
+    match stop.reason {
+        StopReason::EndTurn if has_calls => stop.reason = StopReason::ToolUse,
+        StopReason::BrokenSchema if !traits.reports_broken_schema => {
+            return Err(LlmError::new(
+                ErrorKind::Provider,
+                "the model's output broke the schema that it was held to",
+            ));
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Whether the call's arguments are complete, as far as can be told.
+pub(crate) fn is_whole(call: &ToolCall) -> bool {
+    call.kind == CallKind::Freeform || call.arguments.to_object().is_some()
+}
+
+pub(crate) fn broken_arguments(block: &Block) -> LlmError {
+    let name = block.as_tool_call().map(|call| call.name.to_string()).unwrap_or_default();
+    LlmError::new(
+        ErrorKind::Provider,
+        format!("the model called `{name:.64}` with arguments that are not a JSON object"),
+    )
+}

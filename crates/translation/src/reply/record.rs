@@ -1,0 +1,90 @@
+//! Turns a finished reply into the memories that later requests will ask for.
+
+use std::sync::Arc;
+
+use switchyard_protocol::{
+    AggLlmResponse, Block, Fold, LlmResponseChunk as Chunk, Message, Role, Text,
+};
+
+use super::exchange::{Exchange, Keeps};
+use crate::ExchangeContext;
+use crate::envelope::Envelope;
+use crate::memory::{Entry, reference_key, turn_key};
+
+pub(crate) struct Recorder {
+    exchange: Arc<Exchange>,
+    /// Gone once the reply has ended, failed or grown past the limit.
+    fold: Option<Fold>,
+}
+
+impl Recorder {
+    pub(crate) fn new(context: &ExchangeContext) -> Option<Self> {
+        let exchange = context
+            .exchange
+            .clone()
+            .filter(|exchange| !matches!(exchange.keeps, Keeps::Nothing))?;
+        Some(Self { exchange, fold: Some(Fold::default()) })
+    }
+
+    pub(crate) fn push(&mut self, chunk: &Chunk) {
+        let is_needed = chunk.delta().is_none() || !matches!(self.exchange.keeps, Keeps::Holder(_));
+        self.fold.take_if(|fold| is_needed && fold.push(chunk).is_err());
+        if let Some(Ok(reply)) =
+            self.fold.take_if(|_| matches!(chunk, Chunk::End)).map(Fold::finish)
+        {
+            self.entries(reply)
+                .into_iter()
+                .for_each(|(key, entry)| self.exchange.memories.add(entry.at(key)));
+        }
+    }
+
+    fn entries(&self, reply: AggLlmResponse) -> Vec<(String, Entry)> {
+        match &self.exchange.keeps {
+            Keeps::Nothing => Vec::new(),
+            Keeps::Envelopes(seed) => {
+                let signatures = reply
+                    .content
+                    .iter()
+                    .filter_map(|block| Some(block.signature.as_ref()?.value.clone()));
+                let envelopes: Vec<Text> = signatures.filter(Envelope::wraps).collect();
+                let mark = reply
+                    .tool_calls()
+                    .next()
+                    .map_or_else(|| reply.joined_text(), |call| call.id.clone());
+                Vec::from_iter(
+                    (!envelopes.is_empty())
+                        .then(|| (turn_key(*seed, &mark), Entry::Envelopes(envelopes))),
+                )
+            }
+            Keeps::Holder(conversation) => {
+                let items = reply
+                    .content
+                    .iter()
+                    .filter_map(|block| Some(block.item_id.as_ref()?.to_string()));
+                let ids = reply.id.iter().chain(conversation).cloned().chain(items);
+                ids.map(|id| (reference_key(&id), Entry::HeldBy(self.exchange.holder.clone())))
+                    .collect()
+            }
+            Keeps::Transcript(earlier) => {
+                let (Some(id), Some(caller)) = (&reply.id, &self.exchange.caller) else {
+                    return Vec::new();
+                };
+                let turn = |blocks: &[Block]| Message::new(Role::Assistant, blocks.to_vec());
+                let mut entries = vec![(
+                    reference_key(id),
+                    Entry::Messages([earlier, &[turn(&reply.content)][..]].concat()),
+                )];
+                let mut index = 0;
+                // Neighbouring text blocks reach the caller as one item.
+                for item in reply.content.chunk_by(|a, b| a.as_text().and(b.as_text()).is_some()) {
+                    let item_id = caller.item_id(id, index, &item[0]);
+                    entries.extend(item_id.map(|item_id| {
+                        (reference_key(&item_id), Entry::Messages(vec![turn(item)]))
+                    }));
+                    index += item.len();
+                }
+                entries
+            }
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! Streams: framing, decoding, putting chunks in order, and the choice between replay and translation.
+
+mod decoder;
+mod encoder;
+mod frames;
+mod framing;
+mod sequencer;
+
+pub use decoder::StreamDecoder;
+pub use encoder::StreamEncoder;
+pub use frames::Frames;

@@ -1,0 +1,68 @@
+//! Where a request goes, and the request as it goes there.
+
+use bytes::Bytes;
+use switchyard_protocol::{Effort, FormatId, RawJson};
+
+use crate::{Diagnostic, ExchangeContext, Profile};
+
+pub(crate) const DEFAULT_MAX_EVENT_BYTES: usize = 32 << 20;
+
+/// A model at a provider, and how its route wants it called.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Target {
+    /// The format that the provider speaks.
+    pub format: FormatId,
+    /// The model's name at the provider, in place of the request's.
+    pub model: Option<String>,
+    /// What this server and model accept.
+    pub profile: Profile,
+    /// A label for the provider and account. Signed reasoning goes back only to its own origin.
+    pub origin: String,
+    /// Top-level members to add where the request has none.
+    pub extra_body: Vec<(String, RawJson)>,
+    /// The effort to ask for, whatever the request and the profile say.
+    pub reasoning_effort: Option<Effort>,
+    /// The route has other origins, so even a reply in the caller's own format must name this one.
+    pub several_origins: bool,
+    /// Refuse the request if anything would be dropped or repaired.
+    pub refuse_lossy: bool,
+    /// Leave out all signed reasoning, and mark the reply so that later turns leave it out too.
+    /// For the one retry after [`ReasoningRejected`](switchyard_protocol::ErrorKind::ReasoningRejected).
+    pub reset_reasoning: bool,
+    /// The largest event that the reply's stream may hold: 32 MiB by default.
+    pub max_event_bytes: usize,
+}
+
+impl Target {
+    /// An unknown server of `format`, which is also its origin.
+    pub fn new(format: impl Into<FormatId>) -> Self {
+        let format = format.into();
+        Self {
+            model: None,
+            profile: Profile::cautious(&format),
+            origin: format.to_string(),
+            extra_body: Vec::new(),
+            reasoning_effort: None,
+            several_origins: false,
+            refuse_lossy: false,
+            reset_reasoning: false,
+            max_event_bytes: DEFAULT_MAX_EVENT_BYTES,
+            format,
+        }
+    }
+}
+
+/// A request that is ready to send.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct EncodedRequest {
+    /// The JSON body.
+    pub body: Bytes,
+    /// The headers that the body needs, apart from credentials and the content type.
+    pub headers: Vec<(&'static str, String)>,
+    /// What could not be sent as it was asked.
+    pub diagnostics: Vec<Diagnostic>,
+    /// What the reply methods need to know of this exchange.
+    pub context: ExchangeContext,
+}
