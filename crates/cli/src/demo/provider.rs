@@ -1,0 +1,69 @@
+//! A scripted provider that speaks every format. It is no model: it knows one conversation.
+
+use axum::Router;
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use bytes::Bytes;
+use futures_util::StreamExt;
+use http::{StatusCode, header};
+use switchyard_protocol::{
+    AggLlmResponse, FormatId, LlmError, LlmRequest, LlmResponse, StopReason, ToolCall, Usage,
+    WireFormat, text_response,
+};
+use switchyard_translation::{ExchangeContext, TranslationEngine};
+
+pub(super) const QUESTION: &str = "Why is the build red?";
+pub(super) const FOLLOW_UP: &str = "How do I fix it?";
+pub(super) const TOOL: &str = "run_tests";
+
+pub(super) fn router(engine: &TranslationEngine) -> Result<Router, LlmError> {
+    WireFormat::ALL.iter().try_fold(Router::new(), |router, format| {
+        let (engine, format) = (engine.clone(), format.id());
+        let path = format!("/v1/{}", engine.http(&format)?.path);
+        let handle = async move |body: Bytes| {
+            answer(&engine, &format, body).unwrap_or_else(|error| {
+                (StatusCode::BAD_REQUEST, engine.encode_error(&format, &error).1).into_response()
+            })
+        };
+        Ok(router.route(&path, post(handle)).layer(axum::extract::DefaultBodyLimit::disable()))
+    })
+}
+
+fn answer(
+    engine: &TranslationEngine,
+    format: &FormatId,
+    body: Bytes,
+) -> Result<Response, LlmError> {
+    let request = engine.decode_request(format, body)?.llm_request;
+    let (reply, context) = (script(&request, format), ExchangeContext::for_caller(&request));
+    let (kind, body) = if request.stream {
+        let frames =
+            engine.encode_stream(format, LlmResponse::Agg(reply).into_stream(), &context)?;
+        ("text/event-stream", Body::from_stream(frames.map(Ok::<_, LlmError>)))
+    } else {
+        ("application/json", engine.encode_response(format, &reply, &context)?.into())
+    };
+    Ok(([(header::CONTENT_TYPE, kind)], body).into_response())
+}
+
+fn script(request: &LlmRequest, format: &FormatId) -> AggLlmResponse {
+    let last = request.messages.last();
+    let said = last.map(|message| message.joined_text().to_string()).unwrap_or_default();
+    let result = last.and_then(|message| message.tool_results().next());
+    let calls_tool = said == QUESTION && request.tools.iter().any(|tool| tool.name == TOOL);
+    let text = match result {
+        Some(result) => format!("The tests say: {}.", result.joined_text()),
+        None if calls_tool => "I will run the tests.".to_owned(),
+        None if said == FOLLOW_UP => "Return early when the input is empty.".to_owned(),
+        None => format!("Hello from the scripted provider. Your request reached it as {format}."),
+    };
+    let usage = Usage::new(request.estimated_tokens(), text.split_whitespace().count() as u64);
+    let mut reply = text_response(request.model.clone(), text);
+    reply.usage = Some(usage);
+    if calls_tool {
+        reply.content.push(ToolCall::new("call_1", TOOL, "{}").into());
+        reply.stop = StopReason::ToolUse.into();
+    }
+    reply
+}

@@ -1,0 +1,91 @@
+//! What a process that serves needs: a runtime, a log, descriptors and signals.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use switchyard_server::{Listener, LogWriter};
+use tokio::runtime::Builder;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+pub(crate) const DEFAULT_PORT: u16 = 4000;
+pub(crate) const DEFAULT_BACKLOG: u32 = 65535;
+
+/// Runs `work`, with the log on stderr at `level` unless `RUST_LOG` says otherwise.
+pub(crate) fn run(
+    level: Level,
+    work: impl Future<Output = anyhow::Result<()>>,
+) -> anyhow::Result<()> {
+    let filter = match std::env::var("RUST_LOG") {
+        Ok(filter) if !filter.trim().is_empty() => {
+            filter.trim().parse().context("`RUST_LOG` is not a filter such as `info`")?
+        }
+        _ => Targets::new().with_default(level),
+    };
+    let log = LogWriter::new(io::stderr())?;
+    tracing_subscriber::registry()
+        .with(filter)
+        .with(tracing_subscriber::fmt::layer().with_writer(log.clone()))
+        .init();
+    // Each open stream takes two descriptors, and the usual soft limit is 1,024 or less.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "the limit on open files could not be raised");
+    }
+    let is_parallel = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+    let mut builder =
+        if is_parallel { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    let runtime = builder.enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A name look-up that hangs must not hold up the exit.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    log.drain();
+    outcome
+}
+
+pub(crate) fn listen(address: SocketAddr, backlog: u32) -> anyhow::Result<Listener> {
+    Listener::bind(address, backlog)
+        .with_context(|| format!("cannot listen on {address} (`--port` chooses another port)"))
+}
+
+/// Ready at the first request to stop. The future that it gives is ready after `grace`, or at the
+/// second request.
+pub(crate) fn stop_signal(grace: Duration) -> io::Result<impl Future<Output: Future>> {
+    let mut requests = stop_requests()?;
+    Ok(async move {
+        requests.next().await;
+        tracing::info!("stopping once open requests have finished");
+        tokio::time::timeout(grace, requests.into_future())
+    })
+}
+
+#[cfg(unix)]
+fn stop_requests() -> io::Result<BoxStream<'static, ()>> {
+    use tokio::signal::unix::SignalKind;
+    Ok(stream::select(signals(SignalKind::terminate())?, signals(SignalKind::interrupt())?).boxed())
+}
+
+#[cfg(unix)]
+pub(crate) fn reload_requests() -> io::Result<BoxStream<'static, ()>> {
+    signals(tokio::signal::unix::SignalKind::hangup())
+}
+
+#[cfg(unix)]
+fn signals(kind: tokio::signal::unix::SignalKind) -> io::Result<BoxStream<'static, ()>> {
+    let mut signal = tokio::signal::unix::signal(kind)?;
+    Ok(stream::poll_fn(move |cx| signal.poll_recv(cx)).boxed())
+}
+
+#[cfg(windows)]
+fn stop_requests() -> io::Result<BoxStream<'static, ()>> {
+    let mut signal = tokio::signal::windows::ctrl_c()?;
+    Ok(stream::poll_fn(move |cx| signal.poll_recv(cx)).boxed())
+}
+
+#[cfg(windows)]
+pub(crate) fn reload_requests() -> io::Result<BoxStream<'static, ()>> {
+    Ok(stream::pending().boxed())
+}

@@ -1,0 +1,17 @@
+//! `switchyard schema`.
+
+use std::io::{Write, stdout};
+
+use switchyard_server::{config_reference, config_schema};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Print a reference of every key instead
+    #[arg(long)]
+    markdown: bool,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let text = if args.markdown { config_reference() } else { config_schema() };
+    Ok(stdout().write_all(text.as_bytes())?)
+}

@@ -1,0 +1,92 @@
+//! `switchyard serve`.
+
+use std::io::{Write, stdout};
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use switchyard_server::{Gateway, Loader, RoutingLog};
+use tracing::Level;
+
+use crate::reload::Watcher;
+use crate::{check, process};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The config file. It is reloaded when it is saved, and on SIGHUP
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// The address to listen on
+    #[arg(long, value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST.into())]
+    host: IpAddr,
+    /// The port to listen on. 0 takes a free one
+    #[arg(short, long, default_value_t = process::DEFAULT_PORT)]
+    port: u16,
+    /// How many connections may wait to be accepted
+    #[arg(long, value_name = "N", default_value_t = process::DEFAULT_BACKLOG)]
+    backlog: u32,
+    /// How long open requests may go on after SIGTERM or Ctrl-C
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = humantime::parse_duration)]
+    shutdown_timeout: Duration,
+    /// Check the config and exit, as `check` does
+    #[arg(long)]
+    dry_run: bool,
+    /// Append a JSON line to this file for each model call
+    #[arg(long, value_name = "FILE")]
+    routing_log_file: Option<PathBuf>,
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    if args.dry_run { check::check(&args.config) } else { process::run(Level::INFO, serve(args)) }
+}
+
+async fn serve(args: Args) -> anyhow::Result<()> {
+    let watcher = Watcher::new(&args.config);
+    let gateway = Gateway::new(Loader::default().load(&args.config)?);
+    let open = |path: &PathBuf| {
+        RoutingLog::open(path)
+            .with_context(|| format!("cannot open the routing log {}", path.display()))
+    };
+    let routing_log = args.routing_log_file.as_ref().map(open).transpose()?;
+    if let Some(log) = &routing_log {
+        gateway.log_routing_to(log.clone());
+    }
+    // Signals are caught before the port opens, so that whoever sees it open may send one.
+    let stop = process::stop_signal(args.shutdown_timeout)?;
+    tokio::spawn(watcher.watch(gateway.clone(), process::reload_requests()?));
+    let mut listener = process::listen((args.host, args.port).into(), args.backlog)?;
+    if let (Some(chain), Some(key)) = (&args.tls_cert, &args.tls_key) {
+        listener = listener.with_tls(chain, key)?;
+    }
+    if !args.host.is_loopback() {
+        tracing::warn!(
+            "anyone who can reach {} can spend through the gateway, since it asks for no key",
+            args.host
+        );
+    }
+    // A closed stdout or a full disk is no reason not to serve.
+    let _ = stdout().write_all(banner(&gateway, &listener.url()?).as_bytes());
+    listener.serve(gateway, stop).await;
+    routing_log.iter().for_each(RoutingLog::drain);
+    Ok(())
+}
+
+fn banner(gateway: &Gateway, url: &str) -> String {
+    let config = gateway.config();
+    let routes: Vec<_> = config
+        .routes()
+        .iter()
+        .map(|route| format!("{} ({})", route.id(), route.algorithm().name()))
+        .collect();
+    format!(
+        "Switchyard is listening on {url}\n  routes:             {}\n  OpenAI base URL:    {url}/v1\n  Anthropic base URL: {url}\n",
+        routes.join(", ")
+    )
+}

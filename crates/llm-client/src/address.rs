@@ -1,0 +1,108 @@
+//! A provider's base URL, as people paste it.
+
+use std::net::IpAddr;
+
+use http::Uri;
+use http::uri::{Authority, PathAndQuery, Scheme};
+use switchyard_translation::HttpBinding;
+
+use crate::SettingError;
+use crate::redact::names_a_secret;
+
+const VERSION: &str = "/v1";
+
+pub(crate) struct Address {
+    pub(crate) scheme: Scheme,
+    pub(crate) authority: Authority,
+    /// What comes before an endpoint's name, without a closing slash.
+    prefix: String,
+    query: Option<String>,
+}
+
+impl Address {
+    /// `endpoints` are the names that may have been pasted along with the base.
+    pub(crate) fn parse<'a>(
+        base_url: &str,
+        binding: &HttpBinding,
+        mut endpoints: impl Iterator<Item = &'a str>,
+    ) -> Result<Self, SettingError> {
+        let invalid = |problem: &str| SettingError::new("base_url", problem);
+        let uri: Uri =
+            base_url.trim().parse().map_err(|cause| invalid(&format!("is not a URL: {cause}")))?;
+        let (Some(scheme), Some(authority)) = (uri.scheme(), uri.authority()) else {
+            return Err(invalid("must start with `https://` or `http://`"));
+        };
+        if ![Scheme::HTTP, Scheme::HTTPS].contains(scheme) || authority.host().is_empty() {
+            return Err(invalid("must start with `https://` or `http://`, and then name a host"));
+        }
+        if authority.as_str().contains('@') {
+            return Err(invalid("must not hold a user or password; use `api_key_env`"));
+        }
+        if authority.port().is_none() && authority.as_str() != authority.host() {
+            return Err(invalid("has a port that is not a number from 0 to 65535"));
+        }
+        let path = uri.path().trim_end_matches('/');
+        let base = endpoints.find_map(|endpoint| path.strip_suffix(endpoint)?.strip_suffix('/'));
+        let mut prefix = base.unwrap_or(path).to_owned();
+        if binding.adds_version && !prefix.ends_with(VERSION) {
+            prefix.push_str(VERSION);
+        }
+        let query = uri.query().filter(|query| !query.is_empty()).map(str::to_owned);
+        Ok(Self { scheme: scheme.clone(), authority: authority.clone(), prefix, query })
+    }
+
+    /// The path and query of the endpoint `name`.
+    pub(crate) fn endpoint(&self, name: &str) -> Result<PathAndQuery, http::Error> {
+        self.with_query(format!("{}/{name}", self.prefix), None)
+    }
+
+    /// Where a request goes that was made to the gateway's own root.
+    pub(crate) fn relayed(&self, uri: &Uri) -> Result<PathAndQuery, http::Error> {
+        let root = self.prefix.strip_suffix(VERSION).unwrap_or(&self.prefix);
+        self.with_query([root, uri.path()].concat(), uri.query())
+    }
+
+    fn with_query(
+        &self,
+        mut path: String,
+        more: Option<&str>,
+    ) -> Result<PathAndQuery, http::Error> {
+        for (separator, query) in
+            ['?', '&'].into_iter().zip(self.query.as_deref().into_iter().chain(more))
+        {
+            path.push(separator);
+            path.push_str(query);
+        }
+        Ok(path.try_into()?)
+    }
+
+    /// The URL without any key in its query.
+    pub(crate) fn public(&self) -> String {
+        let base = format!("{}://{}{}", self.scheme, self.authority, self.prefix);
+        let open: Vec<_> =
+            self.parameters().filter(|parameter| secret_of(parameter).is_none()).collect();
+        if open.is_empty() { base } else { format!("{base}?{}", open.join("&")) }
+    }
+
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.parameters().filter_map(secret_of)
+    }
+
+    fn parameters(&self) -> impl Iterator<Item = &str> {
+        self.query.iter().flat_map(|query| query.split('&'))
+    }
+
+    /// The host, without the brackets of an IPv6 address.
+    pub(crate) fn host(&self) -> &str {
+        self.authority.host().trim_matches(['[', ']'])
+    }
+
+    pub(crate) fn is_loopback(&self) -> bool {
+        let is_local = |ip: IpAddr| ip.to_canonical().is_loopback() || ip.is_unspecified();
+        self.host().eq_ignore_ascii_case("localhost") || self.host().parse().is_ok_and(is_local)
+    }
+}
+
+fn secret_of(parameter: &str) -> Option<&str> {
+    parameter.split_once('=').filter(|(name, _)| names_a_secret(name)).map(|(_, value)| value)
+}

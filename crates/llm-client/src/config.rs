@@ -1,0 +1,145 @@
+//! The settings of providers and targets, as config files spell them.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use switchyard_protocol::{FormatId, ModelId};
+
+/// A server that answers model calls, and the account to use there.
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ClientConfig {
+    /// The format that it speaks: `openai_chat`, `openai_responses` or `anthropic_messages`.
+    #[schemars(with = "String")]
+    pub format: FormatId,
+    /// Its address, such as `https://api.openai.com/v1`. A query is kept.
+    pub base_url: String,
+    /// The environment variable that holds the API key. Without one, no key is sent.
+    pub api_key_env: Option<String>,
+    /// Send the caller's own credentials and headers. Excludes `api_key_env`.
+    #[serde(default)]
+    pub forward_auth: bool,
+    /// Headers to add to every call.
+    #[serde(default)]
+    pub extra_headers: BTreeMap<String, String>,
+    /// Attempts after the first, from 0 to 10.
+    #[serde(default = "default_retries")]
+    pub max_retries: u32,
+    /// One deadline for all attempts at a target and the whole reply.
+    pub timeout_ms: Option<NonZeroU64>,
+    /// The longest wait for a connection, with its proxy tunnel and TLS.
+    #[serde(default = "milliseconds::<10_000>")]
+    pub connect_timeout_ms: NonZeroU64,
+    /// The longest that the provider may send nothing.
+    #[serde(default = "milliseconds::<600_000>")]
+    pub idle_timeout_ms: NonZeroU64,
+    /// An HTTP proxy's URL, in place of the proxy variables. An empty string means no proxy.
+    pub proxy: Option<String>,
+    /// A PEM file of certificate authorities to trust beside the system's.
+    pub ca_file: Option<PathBuf>,
+    /// When a failing target is passed over.
+    #[serde(default)]
+    pub breaker: BreakerConfig,
+    /// Clients with one label accept each other's signed reasoning. Defaults to the client's name.
+    pub origin: Option<String>,
+    /// The kind of server, where it cannot be recognised from `base_url`.
+    pub profile: Option<String>,
+    /// Changes to single rules of the profile.
+    #[schemars(with = "Option<Map<String, Value>>")]
+    pub rules: Option<toml::Table>,
+}
+
+impl ClientConfig {
+    /// A server of `format` at `base_url`, with every default.
+    pub fn new(format: impl Into<FormatId>, base_url: &str) -> Self {
+        let required = serde_json::json!({"format": format.into(), "base_url": base_url});
+        Self::deserialize(required).expect("every other key has a default")
+    }
+}
+
+/// When a failing target is passed over.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct BreakerConfig {
+    /// The failed calls in a row that take a target out.
+    pub failures: NonZeroU32,
+    /// How long it stays out before one call tries it again.
+    pub cooldown_ms: NonZeroU64,
+}
+
+impl Default for BreakerConfig {
+    fn default() -> Self {
+        Self {
+            failures: const { NonZeroU32::new(5).unwrap() },
+            cooldown_ms: milliseconds::<10_000>(),
+        }
+    }
+}
+
+/// A model at a provider.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TargetConfig {
+    /// The model's name at the provider.
+    #[schemars(with = "String")]
+    pub id: ModelId,
+    /// The name of its entry in `llm_clients`.
+    pub llm_client: String,
+    /// Top-level members to add to a request that lacks them.
+    #[serde(default)]
+    pub extra_body: Map<String, Value>,
+    /// Instructions to put ahead of the caller's when this target writes an answer.
+    pub system_prompt: Option<String>,
+    /// The reasoning effort to ask for, in place of the caller's.
+    pub reasoning_effort: Option<String>,
+    /// The most tokens that the model takes. A plainly larger request tries other targets first.
+    pub context_window: Option<NonZeroU64>,
+    /// The kind of server, in place of the client's.
+    pub profile: Option<String>,
+    /// Changes to single rules of the profile, after the client's.
+    #[schemars(with = "Option<Map<String, Value>>")]
+    pub rules: Option<toml::Table>,
+}
+
+impl TargetConfig {
+    /// The model `id` at the client `llm_client`, with every default.
+    pub fn new(id: &str, llm_client: &str) -> Self {
+        let required = serde_json::json!({"id": id, "llm_client": llm_client});
+        Self::deserialize(required).expect("every other key has a default")
+    }
+}
+
+/// A setting that cannot be used. Its message never quotes a secret.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("`{key}` {problem}")]
+pub struct SettingError {
+    key: &'static str,
+    problem: String,
+}
+
+impl SettingError {
+    /// `problem` continues a sentence that starts with `key`.
+    pub(crate) fn new(key: &'static str, problem: impl Into<String>) -> Self {
+        Self { key, problem: problem.into() }
+    }
+
+    /// The key at fault.
+    pub fn key(&self) -> &'static str {
+        self.key
+    }
+}
+
+fn default_retries() -> u32 {
+    2
+}
+
+fn milliseconds<const N: u64>() -> NonZeroU64 {
+    const { NonZeroU64::new(N).unwrap() }
+}

@@ -1,0 +1,131 @@
+//! A streamed reply, from its first content to its end.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+use std::vec;
+
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, Stream, StreamExt};
+use switchyard_libsy::ScopedStore;
+use switchyard_protocol::{
+    LlmError, LlmResponseChunk, LlmResponseStream, LlmResponseStreamEvent, RawEvent,
+};
+use switchyard_translation::ExchangeContext;
+use tokio::time::{Sleep, sleep};
+
+use crate::caller::remember;
+use crate::observer::OpenCall;
+
+/// A provider that sends more than this before any content is taken to have begun.
+const MOST_OPENING_EVENTS: usize = 4096;
+const MOST_OPENING_BYTES: usize = 4 << 20;
+/// How long a provider may take to close its stream after the last event.
+const LINGER: Duration = Duration::from_millis(500);
+
+/// Reads up to the first content. Until then the caller has seen nothing, so a failure can be mended.
+pub(crate) async fn opening(
+    events: &mut LlmResponseStream,
+) -> Result<Vec<LlmResponseStreamEvent>, LlmError> {
+    let (mut held, mut bytes) = (Vec::new(), 0);
+    while let Some(event) = events.next().await {
+        let has_content = event.normalized().iter().any(LlmResponseChunk::is_content);
+        if let Some(error) = event.error().filter(|_| !has_content) {
+            return Err(error.clone());
+        }
+        if let Some(RawEvent::Frame(frame)) = event.preservation().map(|preserved| &preserved.raw) {
+            bytes += frame.len();
+        }
+        held.push(event);
+        if has_content || held.len() >= MOST_OPENING_EVENTS || bytes >= MOST_OPENING_BYTES {
+            break;
+        }
+    }
+    Ok(held)
+}
+
+/// Passes events on, while it notes their usage and stores what they leave to remember.
+pub(crate) struct Events {
+    opening: vec::IntoIter<LlmResponseStreamEvent>,
+    rest: LlmResponseStream,
+    context: ExchangeContext,
+    store: Option<ScopedStore>,
+    /// Reported, by being dropped, before the caller sees the end.
+    call: Option<OpenCall>,
+    /// The last event, which waits for the store because the next turn may follow at once.
+    storing: Option<BoxFuture<'static, LlmResponseStreamEvent>>,
+    linger: Option<Pin<Box<Sleep>>>,
+}
+
+impl Events {
+    pub(crate) fn new(
+        opening: Vec<LlmResponseStreamEvent>,
+        rest: LlmResponseStream,
+        context: ExchangeContext,
+        store: Option<ScopedStore>,
+        call: OpenCall,
+    ) -> Self {
+        Self {
+            opening: opening.into_iter(),
+            rest,
+            context,
+            store,
+            call: Some(call),
+            storing: None,
+            linger: None,
+        }
+    }
+
+    /// Returns whether `event` is the last of a reply that succeeded.
+    fn observe(&mut self, event: &LlmResponseStreamEvent) -> bool {
+        for chunk in event.normalized() {
+            let Some(OpenCall { record, .. }) = &mut self.call else { break };
+            match chunk {
+                LlmResponseChunk::Start(start) => record.usage = start.usage,
+                LlmResponseChunk::Usage(usage) => record.usage = Some(**usage),
+                LlmResponseChunk::Error(error) => {
+                    record.error = Some(error.clone());
+                    self.call = None;
+                }
+                LlmResponseChunk::End => {
+                    self.call = None;
+                    return true;
+                }
+                _ => {}
+            }
+        }
+        false
+    }
+}
+
+impl Stream for Events {
+    type Item = LlmResponseStreamEvent;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = &mut *self;
+        if let Some(storing) = &mut this.storing {
+            let last = ready!(storing.poll_unpin(cx));
+            this.storing = None;
+            return Poll::Ready(Some(last));
+        }
+        let event = match this.opening.next() {
+            Some(event) => event,
+            None => match this.rest.poll_next_unpin(cx) {
+                Poll::Ready(Some(event)) => event,
+                Poll::Pending if this.call.is_none() => {
+                    let linger = this.linger.get_or_insert_with(|| Box::pin(sleep(LINGER)));
+                    return linger.poll_unpin(cx).map(|()| None);
+                }
+                ended_or_waiting => return ended_or_waiting,
+            },
+        };
+        if this.observe(&event)
+            && let Some(store) = this.store.take()
+        {
+            let stored = remember(store, this.context.take_memories());
+            this.storing = Some(stored.map(|()| event).boxed());
+            return self.poll_next(cx);
+        }
+        Poll::Ready(Some(event))
+    }
+}

@@ -1,0 +1,52 @@
+//! Calls LLM providers, and drives a routing algorithm to its answer.
+//!
+//! A [`Provider`] is a server with its credentials and connections, and an [`Upstream`] is one
+//! model there. An [`LlmClient`] holds the upstreams of one route, and answers an algorithm's calls
+//! with deadlines, retries, fallback and a circuit breaker. Dropping a future or a reply's stream
+//! hangs up on the provider.
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//!
+//! use switchyard_libsy::Algorithm;
+//! use switchyard_libsy::algorithms::Passthrough;
+//! use switchyard_llm_client::{Caller, ClientConfig, LlmClient, Provider, TargetConfig, Upstream};
+//! use switchyard_protocol::{Request, WireFormat};
+//! use switchyard_translation::TranslationEngine;
+//!
+//! # async fn answer(request: Request) -> Result<(), Box<dyn std::error::Error>> {
+//! let engine = TranslationEngine::default();
+//! let config = ClientConfig::new(WireFormat::OpenAiChat, "http://127.0.0.1:11434/v1");
+//! let provider = Arc::new(Provider::new("local", config, None, &engine)?);
+//! let small = Upstream::new("small", TargetConfig::new("qwen3", "local"), provider)?;
+//! let client = LlmClient::new(engine, [small]);
+//!
+//! let steps = Arc::new(Passthrough::new("small", [])).run_stream(request);
+//! let answer = client.run(steps, &Caller::default()).await?;
+//! println!("{}", answer.response.llm_response.into_agg().await?.joined_text());
+//! # Ok(()) }
+//! ```
+
+mod address;
+mod attempt;
+mod auxiliary;
+mod breaker;
+mod call;
+mod caller;
+mod client;
+mod config;
+mod events;
+mod headers;
+mod observer;
+mod provider;
+mod recovery;
+mod redact;
+mod transport;
+mod upstream;
+
+pub use caller::Caller;
+pub use client::{Answer, Decided, LlmClient, Served};
+pub use config::{BreakerConfig, ClientConfig, SettingError, TargetConfig};
+pub use observer::{CallRecord, Observer};
+pub use provider::Provider;
+pub use upstream::Upstream;

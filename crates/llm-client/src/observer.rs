@@ -1,0 +1,84 @@
+//! How a host hears what its calls did and cost.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use switchyard_libsy::{Decision, Purpose};
+use switchyard_protocol::{LlmError, Usage};
+use switchyard_translation::Diagnostic;
+use tokio::time::Instant;
+
+use crate::Upstream;
+
+/// Hears of the work for one request. Its methods run on the request's path, so must not wait.
+#[allow(unused_variables, reason = "the defaults do nothing")]
+pub trait Observer: Send + Sync {
+    /// The algorithm has chosen.
+    fn decided(&self, decision: &Decision) {}
+
+    /// A request could not be written for its target just as it was asked.
+    fn diagnosed(&self, diagnostics: &[Diagnostic]) {}
+
+    /// One HTTP exchange gave content, or failed. `status` is the provider's, if it sent one.
+    fn attempted(&self, status: Option<u16>, error: Option<&LlmError>) {}
+
+    /// An answer is sought at another target, after `error` at the last.
+    fn fell_back(&self, error: &LlmError) {}
+
+    /// A call to one target is over: read to its end, failed or abandoned.
+    fn called(&self, call: &CallRecord) {}
+}
+
+/// What became of a call to one target, over all its attempts.
+#[non_exhaustive]
+pub struct CallRecord {
+    /// The target.
+    pub upstream: Arc<Upstream>,
+    /// Why it was called.
+    pub purpose: Purpose,
+    /// The attempts after the first.
+    pub retries: u32,
+    /// The time until its first content, if any came.
+    pub first_content: Option<Duration>,
+    /// The time until it was over.
+    pub duration: Duration,
+    /// The tokens that the provider reported, even for a stream that broke later.
+    pub usage: Option<Usage>,
+    /// Why it failed.
+    pub error: Option<LlmError>,
+}
+
+/// A call under way. It is reported when dropped, so that no way of ending goes uncounted.
+pub(crate) struct OpenCall {
+    pub(crate) record: CallRecord,
+    pub(crate) started: Instant,
+    observer: Option<Arc<dyn Observer>>,
+}
+
+impl OpenCall {
+    pub(crate) fn new(
+        upstream: Arc<Upstream>,
+        purpose: Purpose,
+        observer: Option<Arc<dyn Observer>>,
+    ) -> Self {
+        let record = CallRecord {
+            upstream,
+            purpose,
+            retries: 0,
+            first_content: None,
+            duration: Duration::ZERO,
+            usage: None,
+            error: None,
+        };
+        Self { record, started: Instant::now(), observer }
+    }
+}
+
+impl Drop for OpenCall {
+    fn drop(&mut self) {
+        if let Some(observer) = &self.observer {
+            self.record.duration = self.started.elapsed();
+            observer.called(&self.record);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! A provider's reply as it arrives, under deadlines and without secrets.
+
+use std::future::poll_fn;
+use std::mem::take;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use http::Response;
+use http::uri::PathAndQuery;
+use http_body::Body;
+use hyper::body::Incoming;
+use switchyard_protocol::{ErrorKind, LlmError};
+use tokio::time::{Instant, Sleep, sleep_until};
+
+use super::pool::Lease;
+use super::{Outgoing, Pool};
+use crate::redact::Secrets;
+
+/// Ends a wait that lasts too long. It reads the clock only when there is something to wait for.
+pub(crate) struct Watchdog {
+    idle: Duration,
+    deadline: Option<Instant>,
+    alarm: Pin<Box<Sleep>>,
+    has_heard: bool,
+}
+
+impl Watchdog {
+    pub(crate) fn new(idle: Duration, deadline: Option<Instant>) -> Self {
+        Self { idle, deadline, alarm: Box::pin(sleep_until(due(idle, deadline))), has_heard: false }
+    }
+
+    fn poll_expired(&mut self, cx: &mut Context<'_>, pool: &Pool) -> Poll<LlmError> {
+        if take(&mut self.has_heard) {
+            self.alarm.as_mut().reset(due(self.idle, self.deadline));
+        }
+        ready!(self.alarm.as_mut().poll(cx));
+        let message = if self.deadline == Some(self.alarm.deadline()) {
+            format!("{} did not finish before the call's deadline (`timeout_ms`)", pool.label)
+        } else {
+            format!(
+                "{} sent nothing for {} ms (`idle_timeout_ms`)",
+                pool.label,
+                self.idle.as_millis()
+            )
+        };
+        Poll::Ready(LlmError::new(ErrorKind::Timeout, message))
+    }
+}
+
+fn due(idle: Duration, deadline: Option<Instant>) -> Instant {
+    let silence = Instant::now() + idle;
+    deadline.map_or(silence, |deadline| deadline.min(silence))
+}
+
+pub(crate) struct ReplyBody {
+    incoming: Incoming,
+    /// Gone once the body has ended or failed.
+    lease: Option<Lease>,
+    pool: Arc<Pool>,
+    watchdog: Watchdog,
+    secrets: Secrets,
+    held: Bytes,
+}
+
+impl Pool {
+    /// Sends `request` to `path`, and waits for the reply's headers.
+    pub(crate) async fn exchange(
+        self: &Arc<Self>,
+        request: Outgoing,
+        path: &PathAndQuery,
+        mut watchdog: Watchdog,
+        secrets: Secrets,
+    ) -> Result<Response<ReplyBody>, LlmError> {
+        let mut sending = pin!(self.send(request, path));
+        let (mut response, lease) = poll_fn(|cx| match sending.as_mut().poll(cx) {
+            Poll::Pending => watchdog.poll_expired(cx, self).map(Err),
+            sent => sent,
+        })
+        .await?;
+        watchdog.has_heard = true;
+        secrets.redact_headers(response.headers_mut());
+        let (lease, pool) = (Some(lease), self.clone());
+        Ok(response.map(|incoming| ReplyBody {
+            incoming,
+            lease,
+            pool,
+            watchdog,
+            secrets,
+            held: Bytes::new(),
+        }))
+    }
+}
+
+impl ReplyBody {
+    /// The whole body, unless it is longer than `limit`.
+    pub(crate) async fn whole(&mut self, limit: usize) -> Result<Bytes, LlmError> {
+        let body = self.start(limit + 1).await?;
+        if body.len() > limit {
+            let message = format!("the reply of {} is larger than {limit} bytes", self.pool.label);
+            return Err(LlmError::new(ErrorKind::Decode, message).with_should_retry(false));
+        }
+        Ok(body)
+    }
+
+    /// The start of an error's body. The status says enough if it cannot be read.
+    pub(crate) async fn of_error(&mut self, limit: usize) -> Bytes {
+        let body = self.start(limit).await.unwrap_or_default();
+        self.secrets.redact_error(body)
+    }
+
+    async fn start(&mut self, limit: usize) -> Result<Bytes, LlmError> {
+        let first = self.next().await.transpose()?.unwrap_or_default();
+        let Some(second) = self.next().await.transpose()? else { return Ok(first) };
+        let mut body = [first, second].concat();
+        while body.len() < limit
+            && let Some(piece) = self.next().await.transpose()?
+        {
+            body.extend_from_slice(&piece[..piece.len().min(limit - body.len())]);
+        }
+        Ok(body.into())
+    }
+}
+
+impl Stream for ReplyBody {
+    type Item = Result<Bytes, LlmError>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let Self { incoming, lease, pool, watchdog, secrets, held } = self.get_mut();
+        let mut incoming = Pin::new(incoming);
+        let failure = loop {
+            let frame = match lease {
+                None => return Poll::Ready(None),
+                Some(Lease::Http1(connection)) => {
+                    connection.poll_with(cx, |cx| incoming.as_mut().poll_frame(cx))
+                }
+                Some(Lease::Http2(_)) => incoming.as_mut().poll_frame(cx),
+            };
+            match frame {
+                Poll::Pending => break ready!(watchdog.poll_expired(cx, pool)),
+                Poll::Ready(Some(Err(cause))) => break pool.broken(&cause),
+                Poll::Ready(Some(Ok(frame))) => {
+                    watchdog.has_heard = true;
+                    let piece = secrets.redact_piece(held, frame.into_data().unwrap_or_default());
+                    if !piece.is_empty() {
+                        return Poll::Ready(Some(Ok(piece)));
+                    }
+                }
+                Poll::Ready(None) => {
+                    if let Some(lease) = lease.take() {
+                        pool.check_in(lease);
+                    }
+                    return Poll::Ready((!held.is_empty()).then(|| Ok(take(held))));
+                }
+            }
+        };
+        *lease = None;
+        Poll::Ready(Some(Err(failure)))
+    }
+}

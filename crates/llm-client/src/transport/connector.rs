@@ -1,0 +1,181 @@
+//! Opens a connection: TCP, then a proxy's tunnel, then TLS.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::uri::{PathAndQuery, Scheme};
+use http::{HeaderValue, Uri, header};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls_platform_verifier::Verifier;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::TlsConnector;
+use tower_service::Service;
+
+use super::{BoxError, Outgoing};
+use crate::address::Address;
+use crate::{ClientConfig, SettingError};
+
+const HTTP2: &[u8] = b"h2";
+/// Shorter than the time after which cloud load balancers and NATs forget a silent connection.
+const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
+
+pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+
+pub(crate) struct Connector {
+    root: Uri,
+    host: HeaderValue,
+    tcp: HttpConnector,
+    proxy: Option<Intercept>,
+    tls: Option<(TlsConnector, ServerName<'static>)>,
+    pub(super) timeout: Duration,
+    /// What `ca_file` held.
+    pub(crate) authorities: Vec<CertificateDer<'static>>,
+}
+
+impl Connector {
+    pub(crate) fn new(address: &Address, config: &ClientConfig) -> Result<Self, SettingError> {
+        let bad_host = |cause: &dyn std::fmt::Display| {
+            SettingError::new("base_url", format!("has a bad host: {cause}"))
+        };
+        let root =
+            Uri::builder().scheme(address.scheme.clone()).authority(address.authority.clone());
+        let root = root.path_and_query("/").build().map_err(|cause| bad_host(&cause))?;
+        let host = address.authority.as_str().parse().map_err(|cause| bad_host(&cause))?;
+        let authorities = authorities(config)?;
+        let mut tls = None;
+        if address.scheme == Scheme::HTTPS {
+            let name = ServerName::try_from(address.host().to_owned())
+                .map_err(|cause| bad_host(&cause))?;
+            let connector = tls_connector(authorities.clone()).map_err(|cause| {
+                SettingError::new("ca_file", format!("is needed, or not usable: {cause}"))
+            })?;
+            tls = Some((connector, name));
+        }
+        let timeout = Duration::from_millis(config.connect_timeout_ms.get());
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_keepalive(Some(TCP_KEEPALIVE));
+        // The connector shares this among a host's addresses, so a dead one does not use it all.
+        tcp.set_connect_timeout(Some(timeout));
+        Ok(Self {
+            proxy: proxy(address, &root, config)?,
+            root,
+            host,
+            tcp,
+            tls,
+            timeout,
+            authorities,
+        })
+    }
+
+    /// A new connection, and whether it speaks HTTP/2.
+    pub(super) async fn connect(&self) -> Result<(Box<dyn Socket>, bool), BoxError> {
+        let mut tcp = self.tcp.clone();
+        let stream = match &self.proxy {
+            None => tcp.call(self.root.clone()).await?,
+            Some(proxy) if self.tls.is_none() => tcp.call(proxy.uri().clone()).await?,
+            Some(proxy) => {
+                let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp);
+                if let Some(login) = proxy.basic_auth() {
+                    tunnel = tunnel.with_auth(login.clone());
+                }
+                tunnel.call(self.root.clone()).await?
+            }
+        };
+        let Some((tls, name)) = &self.tls else {
+            return Ok((Box::new(stream.into_inner()), false));
+        };
+        let stream = tls.connect(name.clone(), stream.into_inner()).await?;
+        let is_http2 = stream.get_ref().1.alpn_protocol() == Some(HTTP2);
+        Ok((Box::new(stream), is_http2))
+    }
+
+    /// Names the server in `request`, in the way that the connection needs.
+    pub(super) fn address(&self, request: &mut Outgoing, path: &PathAndQuery, is_http2: bool) {
+        let forwarder = self.proxy.as_ref().filter(|_| self.tls.is_none());
+        let mut uri = if is_http2 || forwarder.is_some() {
+            self.root.clone().into_parts()
+        } else {
+            Default::default()
+        };
+        uri.path_and_query = Some(path.clone());
+        *request.uri_mut() = Uri::from_parts(uri).unwrap_or_default();
+        if is_http2 {
+            request.headers_mut().remove(header::HOST);
+        } else {
+            request.headers_mut().insert(header::HOST, self.host.clone());
+        }
+        if let Some(login) = forwarder.and_then(Intercept::basic_auth) {
+            request.headers_mut().insert(header::PROXY_AUTHORIZATION, login.clone());
+        }
+    }
+
+    /// Where connections go, for a message. It holds no password.
+    pub(crate) fn route(&self) -> String {
+        let authority = |uri: &Uri| uri.authority().map(ToString::to_string).unwrap_or_default();
+        match &self.proxy {
+            Some(proxy) => {
+                format!("{} through the proxy {}", authority(&self.root), authority(proxy.uri()))
+            }
+            None => authority(&self.root),
+        }
+    }
+}
+
+fn proxy(
+    address: &Address,
+    root: &Uri,
+    config: &ClientConfig,
+) -> Result<Option<Intercept>, SettingError> {
+    let proxy =
+        match config.proxy.as_deref().map(str::trim) {
+            Some("") => None,
+            Some(url) => {
+                let proxy = Matcher::builder().all(url.to_owned()).build().intercept(root);
+                Some(proxy.ok_or(SettingError::new(
+                    "proxy",
+                    "must be a URL such as `http://proxy:3128`",
+                ))?)
+            }
+            None if address.is_loopback() => None,
+            None => Matcher::from_env().intercept(root),
+        };
+    match proxy.as_ref().and_then(|proxy| proxy.uri().scheme_str()) {
+        None | Some("http") => Ok(proxy),
+        Some(scheme) => Err(SettingError::new(
+            "proxy",
+            format!(
+                "or a proxy variable names a `{scheme}` proxy; set it to an `http://` URL, or to \"\" for none"
+            ),
+        )),
+    }
+}
+
+fn authorities(config: &ClientConfig) -> Result<Vec<CertificateDer<'static>>, SettingError> {
+    let Some(path) = &config.ca_file else { return Ok(Vec::new()) };
+    let unusable = |cause: &str| {
+        SettingError::new("ca_file", format!("names {}, which {cause}", path.display()))
+    };
+    let found: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .map_err(|cause| unusable(&format!("cannot be read: {cause}")))?;
+    if found.is_empty() { Err(unusable("holds no PEM certificate")) } else { Ok(found) }
+}
+
+fn tls_connector(authorities: Vec<CertificateDer<'static>>) -> Result<TlsConnector, rustls::Error> {
+    let crypto = Arc::new(rustls::crypto::ring::default_provider());
+    let verifier = Verifier::new_with_extra_roots(authorities, crypto.clone())?;
+    let mut config = rustls::ClientConfig::builder_with_provider(crypto)
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth();
+    config.alpn_protocols = vec![HTTP2.into(), b"http/1.1".into()];
+    Ok(Arc::new(config).into())
+}

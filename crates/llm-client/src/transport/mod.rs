@@ -1,0 +1,28 @@
+//! HTTP to one provider: connections, their pool, and replies under a deadline.
+//!
+//! An HTTP/1 connection has no task of its own. Whoever reads the reply drives it, so a reader sees
+//! every chunk that has arrived without a wake-up between them, and dropping the reply hangs up.
+
+mod body;
+mod connector;
+mod http1;
+mod pool;
+
+use std::error::Error;
+use std::iter::successors;
+
+pub(crate) use body::{ReplyBody, Watchdog};
+pub(crate) use connector::Connector;
+pub(crate) use pool::Pool;
+
+pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
+pub(crate) type Outgoing = http::Request<RequestBody>;
+pub(crate) type RequestBody = http_body_util::Full<bytes::Bytes>;
+
+/// The failure and its causes, since the last of them is the one that a person can act on.
+fn describe(error: &(dyn Error + 'static)) -> String {
+    let mut causes: Vec<_> =
+        successors(Some(error), |error| (*error).source()).map(ToString::to_string).collect();
+    causes.dedup();
+    causes.join(": ")
+}

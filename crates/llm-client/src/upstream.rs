@@ -1,0 +1,196 @@
+//! One model at one provider.
+
+use std::sync::Arc;
+
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use serde_json::Value;
+use switchyard_protocol::{LlmRequest, ModelId, RawJson, Text};
+use switchyard_translation::{Profile, ProfileError, Target};
+
+use crate::breaker::Breaker;
+use crate::{ClientConfig, Provider, SettingError, TargetConfig, headers};
+
+const USER_AGENT: &str = concat!("switchyard/", env!("CARGO_PKG_VERSION"));
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+/// Sizes are estimated, so a prompt has to exceed a window by this factor to be sure not to fit.
+const ESTIMATE_MARGIN: f64 = 1.25;
+
+/// A target, ready to be called.
+#[derive(Clone)]
+pub struct Upstream {
+    name: ModelId,
+    config: TargetConfig,
+    pub(crate) provider: Arc<Provider>,
+    pub(crate) target: Target,
+    pub(crate) system_prompt: Option<Text>,
+    pub(crate) breaker: Arc<Breaker>,
+    credential: Option<(HeaderName, HeaderValue)>,
+}
+
+impl Upstream {
+    /// Checks `config`. Algorithms know the target as `name`.
+    pub fn new(
+        name: &str,
+        config: TargetConfig,
+        provider: Arc<Provider>,
+    ) -> Result<Self, SettingError> {
+        let model = config.id.as_str();
+        if model.is_empty() || model.trim() != model {
+            return Err(SettingError::new("id", "must not be empty, or start or end with a space"));
+        }
+        let effort = config.reasoning_effort.as_deref().map(str::trim);
+        if effort == Some("") {
+            return Err(SettingError::new("reasoning_effort", "must not be blank"));
+        }
+        let mut target = Target::new(provider.format().clone());
+        target.model = Some(model.to_owned());
+        target.origin = provider.config.origin.as_ref().unwrap_or(&provider.name).clone();
+        target.profile = profile(&provider.config, Some(&config), model)?;
+        target.reasoning_effort = effort.map(|effort| effort.to_ascii_lowercase().into());
+        let raw = |(name, value): (&String, &Value)| (name.clone(), RawJson::from(value.clone()));
+        target.extra_body = config.extra_body.iter().map(raw).collect();
+        Ok(Self {
+            name: name.into(),
+            system_prompt: config
+                .system_prompt
+                .clone()
+                .filter(|text| !text.trim().is_empty())
+                .map(Text::from),
+            breaker: provider.breaker(model),
+            credential: provider
+                .key
+                .as_deref()
+                .map(|key| credential(key, &provider, &target.profile))
+                .transpose()?,
+            config,
+            provider,
+            target,
+        })
+    }
+
+    /// Its name in the config, and to algorithms.
+    pub fn name(&self) -> &ModelId {
+        &self.name
+    }
+
+    /// Its settings. `id` is the model's name at the provider.
+    pub fn config(&self) -> &TargetConfig {
+        &self.config
+    }
+
+    /// Where it is served.
+    pub fn provider(&self) -> &Provider {
+        &self.provider
+    }
+
+    /// How requests are written for it.
+    pub fn target_mut(&mut self) -> &mut Target {
+        &mut self.target
+    }
+
+    /// Whether its circuit breaker has taken it out.
+    pub fn is_taken_out(&self) -> bool {
+        self.breaker.is_open()
+    }
+
+    pub(crate) fn is_too_small_for(&self, request: &LlmRequest) -> bool {
+        let exceeds =
+            |window: u64| request.estimated_tokens() as f64 > window as f64 * ESTIMATE_MARGIN;
+        self.config.context_window.is_some_and(|window| exceeds(window.get()))
+    }
+
+    /// The headers of a call whose body needs `needed`, and came in this format if `is_own_format`.
+    pub(crate) fn headers(
+        &self,
+        caller: &HeaderMap,
+        is_own_format: bool,
+        needed: &[(&'static str, String)],
+    ) -> HeaderMap {
+        let Provider { binding, config, extra_headers, .. } = &*self.provider;
+        let mut sent = HeaderMap::with_capacity(8);
+        let forwarded = config.forward_auth.then(|| headers::end_to_end(caller));
+        for (name, value) in forwarded.as_ref().unwrap_or(caller) {
+            let travels = match binding.body_header_prefix {
+                Some(prefix) if name.as_str().starts_with(prefix) => is_own_format,
+                _ => name == REQUEST_ID || (config.forward_auth && !headers::is_computed(name)),
+            };
+            if travels {
+                let mut value = value.clone();
+                value.set_sensitive(config.forward_auth && self.provider.is_credential(name));
+                sent.append(name, value);
+            }
+        }
+        let is_list = |name: &HeaderName| binding.list_headers.contains(&name.as_str());
+        for (name, value) in needed {
+            if let (Ok(name), Ok(value)) =
+                (HeaderName::try_from(*name), HeaderValue::try_from(value))
+            {
+                if is_list(&name) {
+                    extend_list(&mut sent, name, &value);
+                } else {
+                    sent.entry(name).or_insert(value);
+                }
+            }
+        }
+        sent.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        sent.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
+        sent.extend(self.credential.clone());
+        for (name, value) in extra_headers {
+            if is_list(name) {
+                extend_list(&mut sent, name.clone(), value);
+            } else {
+                sent.insert(name, value.clone());
+            }
+        }
+        sent
+    }
+}
+
+fn extend_list(headers: &mut HeaderMap, name: HeaderName, more: &HeaderValue) {
+    let values =
+        headers.get_all(&name).into_iter().chain([more]).filter_map(|value| value.to_str().ok());
+    let mut items = Vec::new();
+    for item in values.flat_map(|value| value.split(',')).map(str::trim) {
+        if !item.is_empty() && !items.contains(&item) {
+            items.push(item);
+        }
+    }
+    if let Ok(joined) = HeaderValue::try_from(items.join(",")) {
+        headers.insert(name, joined);
+    }
+}
+
+fn credential(
+    key: &str,
+    provider: &Provider,
+    profile: &Profile,
+) -> Result<(HeaderName, HeaderValue), SettingError> {
+    let usual = (provider.binding.key_header, provider.binding.key_prefix);
+    let (name, prefix) = profile.key_header().map_or(usual, |name| (name, ""));
+    let (Ok(name), Ok(mut value)) =
+        (HeaderName::try_from(name), HeaderValue::try_from([prefix, key].concat()))
+    else {
+        return Err(SettingError::new(
+            "rules",
+            format!("puts the key in `{name}`, which is not a header name"),
+        ));
+    };
+    value.set_sensitive(true);
+    Ok((name, value))
+}
+
+/// The profile of `model`, with the client's rules and then the target's.
+pub(crate) fn profile(
+    client: &ClientConfig,
+    target: Option<&TargetConfig>,
+    model: &str,
+) -> Result<Profile, SettingError> {
+    let unusable =
+        |key| move |cause: ProfileError| SettingError::new(key, format!("cannot be used: {cause}"));
+    let base = match target.and_then(|target| target.profile.as_ref()).or(client.profile.as_ref()) {
+        Some(name) => Profile::named(name, &client.format, model).map_err(unusable("profile"))?,
+        None => Profile::recognise(&client.format, client.base_url.trim(), model),
+    };
+    let mut rules = client.rules.iter().chain(target.and_then(|target| target.rules.as_ref()));
+    rules.try_fold(base, Profile::with_rules).map_err(unusable("rules"))
+}

@@ -1,0 +1,109 @@
+//! The keys that the server reads itself. Clients, targets and algorithms own theirs.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// The top of the file.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[allow(dead_code, reason = "the tables are read one by one, and are here to be known as keys")]
+pub(super) struct FileKeys {
+    /// The version of this format, which is 1.
+    pub(super) schema_version: u32,
+    /// The id of the route that takes any model name that no other has.
+    pub(super) default_route: Option<String>,
+    /// The entry of `llm_clients` that gets requests for unknown paths.
+    pub(super) fallback_client: Option<String>,
+    /// Limits and access.
+    server: Option<Map<String, Value>>,
+    /// The providers, by name.
+    llm_clients: Option<Map<String, Value>>,
+    /// The models, by name.
+    targets: Option<Map<String, Value>>,
+    /// What callers can ask for, by name.
+    routes: Map<String, Value>,
+}
+
+/// Limits and access.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ServerKeys {
+    /// The largest request body, also after it is unpacked.
+    pub(crate) max_body_bytes: NonZeroUsize,
+    /// The largest event in a provider's stream.
+    pub(crate) max_event_bytes: NonZeroUsize,
+    /// The most bytes of request bodies that are held at once.
+    pub(crate) max_in_flight_bytes: NonZeroUsize,
+    /// The silence after which a streaming caller gets a keep-alive.
+    pub(crate) keepalive_ms: NonZeroU64,
+    /// The longest wait for a request's headers, which also closes idle connections.
+    pub(crate) header_timeout_ms: NonZeroU64,
+    /// The longest wait for a request's whole body.
+    pub(crate) body_timeout_ms: NonZeroU64,
+    /// Host names that callers may use over loopback, beside `localhost`. `*` matches any text.
+    pub(crate) allowed_hosts: Vec<String>,
+    /// Web pages that may call the gateway, such as `https://app.example`. `*` matches any text.
+    pub(crate) allowed_origins: Vec<String>,
+}
+
+impl Default for ServerKeys {
+    fn default() -> Self {
+        const {
+            Self {
+                max_body_bytes: NonZeroUsize::new(64 << 20).unwrap(),
+                max_event_bytes: NonZeroUsize::new(32 << 20).unwrap(),
+                max_in_flight_bytes: NonZeroUsize::new(256 << 20).unwrap(),
+                keepalive_ms: NonZeroU64::new(10_000).unwrap(),
+                // Longer than a load balancer's usual minute, so that it closes first.
+                header_timeout_ms: NonZeroU64::new(75_000).unwrap(),
+                body_timeout_ms: NonZeroU64::new(120_000).unwrap(),
+                allowed_hosts: Vec::new(),
+                allowed_origins: Vec::new(),
+            }
+        }
+    }
+}
+
+/// The keys of every route, whatever its `type`.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct RouteKeys {
+    /// The model name that callers send.
+    pub(crate) id: String,
+    /// Other names for it. `*` matches any text, and the longest pattern that fits wins.
+    #[serde(default)]
+    pub(crate) aliases: Vec<String>,
+    /// The window to advertise, in tokens.
+    pub(crate) context_window: Option<NonZeroU64>,
+    /// `false` refuses requests with tools.
+    pub(crate) tool_calling: Option<bool>,
+    /// `false` refuses requests with images.
+    pub(crate) vision: Option<bool>,
+    /// `false` refuses requests with reasoning settings.
+    pub(crate) reasoning: Option<bool>,
+    /// The model that replies name: the one that `served`, or the one that was `requested`.
+    #[serde(default)]
+    pub(crate) reply_model: ReplyModel,
+    /// Refuse a request if translation would drop or repair any of it.
+    #[serde(default)]
+    pub(crate) refuse_lossy: bool,
+    /// List the route in the catalogue that Codex reads from `/v1/models`.
+    #[serde(default)]
+    pub(crate) codex_catalog: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ReplyModel {
+    #[default]
+    Served,
+    Requested,
+}
+
+/// The keys of a route whose algorithm the host registered.
+#[derive(Deserialize)]
+pub(super) struct OwnAlgorithmKeys {
+    pub(super) targets: Vec<String>,
+}

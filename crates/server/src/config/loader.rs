@@ -1,0 +1,230 @@
+//! Reads a config file, and resolves its clients and targets.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use switchyard_libsy::Algorithm;
+use switchyard_llm_client::{ClientConfig, Provider, SettingError, TargetConfig, Upstream};
+use switchyard_protocol::WireFormat;
+use switchyard_translation::TranslationEngine;
+
+use super::keys::FileKeys;
+use super::report::Mistakes;
+use super::table::Table;
+use super::{Config, ConfigReport, ServerKeys, routes};
+
+type Variables = dyn Fn(&str) -> Option<String> + Send + Sync;
+/// By name. An entry with mistakes is there but empty, so that what names it is not blamed too.
+pub(super) type Entries<T> = BTreeMap<String, Option<T>>;
+
+/// Turns TOML into a [`Config`], with whatever a host adds to the built-in parts.
+#[derive(Clone)]
+pub struct Loader {
+    pub(super) engine: TranslationEngine,
+    pub(super) algorithms: BTreeMap<String, Arc<dyn Algorithm>>,
+    variables: Arc<Variables>,
+    running: Vec<Arc<Provider>>,
+}
+
+impl Default for Loader {
+    fn default() -> Self {
+        Self {
+            engine: TranslationEngine::default(),
+            algorithms: BTreeMap::new(),
+            variables: Arc::new(|name| std::env::var(name).ok()),
+            running: Vec::new(),
+        }
+    }
+}
+
+impl Loader {
+    /// Serves `algorithm` on routes with `type = name`. They list what it may call in `targets`.
+    pub fn with_algorithm(mut self, name: &str, algorithm: impl Algorithm) -> Self {
+        self.algorithms.insert(name.to_owned(), Arc::new(algorithm));
+        self
+    }
+
+    /// Translates with `engine`, so that clients can have a `format` that was registered there.
+    pub fn with_engine(self, engine: TranslationEngine) -> Self {
+        Self { engine, ..self }
+    }
+
+    /// Looks up each `api_key_env` with `variables`, in place of the environment.
+    pub fn with_variables(
+        self,
+        variables: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        Self { variables: Arc::new(variables), ..self }
+    }
+
+    /// Keeps the connections and breakers of those clients of `running` that have not changed.
+    pub fn replacing(self, running: &Config) -> Self {
+        Self { running: running.providers.clone(), ..self }
+    }
+
+    /// Reads the file at `path`.
+    pub fn load(&self, path: &Path) -> Result<Config, ConfigReport> {
+        let bytes = std::fs::read(path).map_err(|cause| ConfigReport::unreadable(path, cause))?;
+        let text = str::from_utf8(&bytes).map_err(|_| {
+            ConfigReport::unreadable(path, "it is not UTF-8 text; save it as UTF-8")
+        })?;
+        self.parse(text, path)
+    }
+
+    /// Reads `text`. Reports name `path`, and relative paths start from its folder.
+    pub fn parse(&self, text: &str, path: &Path) -> Result<Config, ConfigReport> {
+        let text = text.trim_start_matches('\u{feff}');
+        let mistakes = &mut Mistakes::default();
+        let file = Table::parse(text, mistakes);
+        mistakes.check(text, path)?;
+
+        let keys = file.read::<FileKeys>(mistakes);
+        if keys.as_ref().is_some_and(|keys| keys.schema_version != 1) {
+            mistakes.add(file.span_of(&["schema_version"]), "`schema_version` must be 1", None);
+        }
+        let server = server(&file, mistakes);
+        let folder = path.parent().unwrap_or(path);
+        let providers = entries(&file, "llm_clients", mistakes, |table, mistakes| {
+            self.provider(table, folder, mistakes)
+        });
+        let targets = entries(&file, "targets", mistakes, |table, mistakes| {
+            upstream(table, &providers, &server, mistakes)
+        });
+        let tables = file.tables("routes", mistakes);
+        let routes = routes::resolve(self, &tables, &targets, mistakes);
+
+        let (default_route, fallback_client) =
+            keys.map(|keys| (keys.default_route, keys.fallback_client)).unwrap_or_default();
+        let default_route = default_route.and_then(|id| {
+            let ids = tables.iter().filter_map(|table| table.text("id"));
+            if !ids.clone().any(|known| known == id) {
+                mistakes.unknown(file.span_of(&["default_route"]), "route with the id", &id, ids);
+            }
+            routes.iter().find(|route| route.id() == id).cloned()
+        });
+        let fallback_client = fallback_client.and_then(|name| {
+            find(&providers, "client", &name, file.span_of(&["fallback_client"]), mistakes)
+        });
+        mistakes.check(text, path)?;
+        let providers = providers.into_values().flatten().collect();
+        Ok(Config {
+            server,
+            engine: self.engine.clone(),
+            fallback_client,
+            providers,
+            routes,
+            default_route,
+        })
+    }
+
+    fn provider(
+        &self,
+        table: &Table<'_>,
+        folder: &Path,
+        mistakes: &mut Mistakes,
+    ) -> Option<Arc<Provider>> {
+        let mut config: ClientConfig = table.read(mistakes)?;
+        config.ca_file = config.ca_file.map(|file| folder.join(file));
+        let key =
+            config.api_key_env.as_deref().and_then(|name| self.key(name.trim(), table, mistakes));
+        if self.engine.http(&config.format).is_err() {
+            let formats: Vec<_> = WireFormat::ALL.iter().map(|format| format.id()).collect();
+            let names = formats.iter().map(|format| format.as_str());
+            mistakes.unknown(table.span_of(&["format"]), "format", config.format.as_str(), names);
+            return None;
+        }
+        let provider = checked(
+            Provider::new(&table.name, config, key.as_deref(), &self.engine),
+            table,
+            mistakes,
+        )?;
+        let running = self.running.iter().find(|running| running.has_settings_of(&provider));
+        Some(running.cloned().unwrap_or_else(|| provider.into()))
+    }
+
+    fn key(&self, variable: &str, table: &Table<'_>, mistakes: &mut Mistakes) -> Option<String> {
+        let key = (self.variables)(variable);
+        if key.is_none() {
+            // Anything else may be the key itself, pasted by mistake.
+            let is_name =
+                variable.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+            let (message, hint) = if is_name {
+                (
+                    format!("the environment variable `{variable}` is not set"),
+                    "export it, or remove the key if the provider needs none",
+                )
+            } else {
+                (
+                    "`api_key_env` names no environment variable".to_owned(),
+                    "it takes a name such as `OPENAI_API_KEY`, not the key itself",
+                )
+            };
+            mistakes.add(table.span_of(&["api_key_env"]), message, Some(hint.to_owned()));
+        }
+        key
+    }
+}
+
+fn server(file: &Table<'_>, mistakes: &mut Mistakes) -> ServerKeys {
+    let Some(table) = file.table("server") else { return ServerKeys::default() };
+    let mut keys: ServerKeys = table.read(mistakes).unwrap_or_default();
+    if keys.max_in_flight_bytes < keys.max_body_bytes {
+        let message = format!(
+            "`max_body_bytes` must not exceed `max_in_flight_bytes`, which is {}",
+            keys.max_in_flight_bytes
+        );
+        mistakes.add(table.span_of(&["max_body_bytes"]), message, Some("set both".to_owned()));
+    }
+    for pattern in keys.allowed_hosts.iter_mut().chain(&mut keys.allowed_origins) {
+        *pattern = pattern.trim().trim_end_matches('/').to_ascii_lowercase();
+    }
+    keys
+}
+
+fn upstream(
+    table: &Table<'_>,
+    providers: &Entries<Arc<Provider>>,
+    server: &ServerKeys,
+    mistakes: &mut Mistakes,
+) -> Option<Upstream> {
+    let config: TargetConfig = table.read(mistakes)?;
+    let provider =
+        find(providers, "client", &config.llm_client, table.span_of(&["llm_client"]), mistakes)?;
+    let mut upstream = checked(Upstream::new(&table.name, config, provider), table, mistakes)?;
+    upstream.target_mut().max_event_bytes = server.max_event_bytes.get();
+    Some(upstream)
+}
+
+fn entries<T>(
+    file: &Table<'_>,
+    key: &str,
+    mistakes: &mut Mistakes,
+    resolve: impl Fn(&Table<'_>, &mut Mistakes) -> Option<T>,
+) -> Entries<T> {
+    file.tables(key, mistakes)
+        .iter()
+        .map(|table| (table.name.clone(), resolve(table, mistakes)))
+        .collect()
+}
+
+pub(super) fn find<T: Clone>(
+    entries: &Entries<T>,
+    what: &str,
+    name: &str,
+    span: std::ops::Range<usize>,
+    mistakes: &mut Mistakes,
+) -> Option<T> {
+    if !entries.contains_key(name) {
+        mistakes.unknown(span, what, name, entries.keys().map(String::as_str));
+    }
+    entries.get(name)?.clone()
+}
+
+fn checked<T>(
+    made: Result<T, SettingError>,
+    table: &Table<'_>,
+    mistakes: &mut Mistakes,
+) -> Option<T> {
+    made.map_err(|error| mistakes.add(table.span_of(&[error.key()]), error, None)).ok()
+}

@@ -1,0 +1,85 @@
+//! The config file, checked and resolved, so that no request has to look up a name again.
+
+mod keys;
+mod loader;
+mod reference;
+mod report;
+mod routes;
+mod table;
+
+use std::sync::Arc;
+
+use switchyard_llm_client::Provider;
+use switchyard_protocol::{ErrorKind, LlmError};
+use switchyard_translation::TranslationEngine;
+
+pub(crate) use keys::{ReplyModel, RouteKeys, ServerKeys};
+pub use loader::Loader;
+pub use reference::{config_reference, config_schema};
+pub use report::ConfigReport;
+
+use crate::Route;
+
+/// Enough of a caller's model name to recognise it in a message.
+const QUOTED_CHARS: usize = 200;
+
+/// A config without mistakes. A [`Loader`] makes one.
+pub struct Config {
+    pub(crate) server: ServerKeys,
+    pub(crate) engine: TranslationEngine,
+    pub(crate) fallback_client: Option<Arc<Provider>>,
+    providers: Vec<Arc<Provider>>,
+    /// Ordered by id.
+    routes: Vec<Arc<Route>>,
+    default_route: Option<Arc<Route>>,
+}
+
+impl Config {
+    /// The routes, ordered by id.
+    pub fn routes(&self) -> &[Arc<Route>] {
+        &self.routes
+    }
+
+    /// The route for the name `model`: by id, then by alias, then the default.
+    pub fn route(&self, model: &str) -> Result<&Arc<Route>, LlmError> {
+        let by_id = self
+            .routes
+            .binary_search_by(|route| route.id().cmp(model))
+            .ok()
+            .map(|at| &self.routes[at]);
+        let by_alias = || {
+            let aliases = self
+                .routes
+                .iter()
+                .flat_map(|route| route.keys.aliases.iter().map(move |alias| (alias, route)));
+            let fitting = aliases.filter(|(alias, _)| fits(alias, model));
+            fitting.max_by_key(|(alias, _)| (*alias == model, alias.len())).map(|(_, route)| route)
+        };
+        by_id.or_else(by_alias).or(self.default_route.as_ref()).ok_or_else(|| {
+            let ids: Vec<_> = self.routes.iter().map(|route| route.id()).collect();
+            let message = format!(
+                "no route is named `{model:.QUOTED_CHARS$}`; the routes are: {}",
+                ids.join(", ")
+            );
+            LlmError::new(ErrorKind::NotFound, message)
+                .with_code("model_not_found")
+                .with_param("model")
+        })
+    }
+
+    pub(crate) fn default_route(&self) -> Option<&Arc<Route>> {
+        self.default_route.as_ref()
+    }
+}
+
+/// Whether `text` fits `pattern`, in which `*` stands for any text.
+pub(crate) fn fits(pattern: &str, text: &str) -> bool {
+    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
+    inner
+        .and_then(|inner| {
+            middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))
+        })
+        .is_some()
+}

@@ -1,0 +1,127 @@
+//! A JSON Schema and a reference page, both made from the config types.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value, json};
+use switchyard_libsy::algorithms::{TableSchema, table_schemas};
+use switchyard_llm_client::{ClientConfig, TargetConfig};
+
+use super::keys::FileKeys;
+use super::{RouteKeys, ServerKeys};
+
+/// A JSON Schema of the config file, for editors.
+pub fn config_schema() -> String {
+    let mut file = schema::<FileKeys>();
+    let routes: Vec<_> = table_schemas().iter().map(route_schema).collect();
+    file["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
+    file["title"] = "Switchyard config".into();
+    file["properties"]["server"] = schema::<ServerKeys>();
+    file["properties"]["llm_clients"]["additionalProperties"] = schema::<ClientConfig>();
+    file["properties"]["targets"]["additionalProperties"] = schema::<TargetConfig>();
+    file["properties"]["routes"]["additionalProperties"] = json!({"anyOf": routes});
+    format!("{file:#}\n")
+}
+
+/// Every key of the config file, as Markdown.
+pub fn config_reference() -> String {
+    let mut page = "# Config reference\n\nEvery key, generated from the config types by `switchyard schema --markdown`.\n\
+        [Configuration](configuration.md) shows how they fit together.\n"
+        .to_owned();
+    page += &section("Top level", &schema::<FileKeys>());
+    page += &section("`[server]`", &schema::<ServerKeys>());
+    page += &section("`[llm_clients.NAME]`", &schema::<ClientConfig>());
+    page += &section("`[targets.NAME]`", &schema::<TargetConfig>());
+    page += &section("`[routes.NAME]`", &schema::<RouteKeys>());
+    for kind in table_schemas() {
+        let mode = kind.mode.map(|mode| format!(", `mode = \"{mode}\"`")).unwrap_or_default();
+        page += &section(&format!("`type = \"{}\"`{mode}", kind.name), kind.schema.as_value());
+        if kind.takes_subagents {
+            page += "\nIt also takes a `subagents` table.\n";
+        }
+    }
+    page
+}
+
+fn schema<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
+fn route_schema(kind: &TableSchema) -> Value {
+    let (mut route, common) = (kind.schema.as_value().clone(), schema::<RouteKeys>());
+    for (key, value) in properties(&common) {
+        route["properties"][key] = value.clone();
+    }
+    route["properties"]["type"] = json!({"const": kind.name});
+    if let Some(mode) = kind.mode {
+        route["properties"]["mode"] = json!({"const": mode});
+    }
+    if kind.takes_subagents {
+        route["properties"]["subagents"] =
+            json!({"type": "object", "description": "How delegated work is routed."});
+    }
+    route["required"] = list(&route["required"])
+        .chain(list(&common["required"]))
+        .cloned()
+        .chain(["type".into()])
+        .collect();
+    route["additionalProperties"] = false.into();
+    route
+}
+
+fn section(title: &str, schema: &Value) -> String {
+    let rows = rows("", schema);
+    let head = if rows.is_empty() {
+        ""
+    } else {
+        "\n| Key | Type | Default | Meaning |\n|---|---|---|---|\n"
+    };
+    format!("\n## {title}\n\n{}\n{head}{rows}", description(schema))
+}
+
+fn rows(prefix: &str, schema: &Value) -> String {
+    let row = |(key, value): (&String, &Value)| {
+        let nested = rows(&format!("{prefix}{key}."), value);
+        let default = match &value["default"] {
+            _ if list(&schema["required"]).any(|required| required == key) => "required".to_owned(),
+            Value::Null | Value::Object(_) => String::new(),
+            default => format!("`{default}`"),
+        };
+        format!(
+            "| `{prefix}{key}` | {} | {default} | {} |\n{nested}",
+            kind(value),
+            description(value)
+        )
+    };
+    properties(schema).map(row).collect()
+}
+
+fn kind(schema: &Value) -> String {
+    let constants =
+        list(&schema["oneOf"]).flat_map(|choice| list(&choice["enum"]).chain(choice.get("const")));
+    let choices: Vec<_> =
+        list(&schema["enum"]).chain(constants).filter_map(Value::as_str).collect();
+    if !choices.is_empty() {
+        return format!("`{}`", choices.join("`, `"));
+    }
+    match list(&schema["type"]).next().unwrap_or(&schema["type"]).as_str() {
+        Some("array") => "list".to_owned(),
+        Some("object") | None => "table".to_owned(),
+        Some(other) => other.to_owned(),
+    }
+}
+
+fn description(schema: &Value) -> String {
+    schema["description"].as_str().unwrap_or_default().replace('\n', " ")
+}
+
+fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    schema["properties"].as_object().into_iter().flat_map(Map::iter)
+}
+
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}

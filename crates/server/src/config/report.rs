@@ -1,0 +1,111 @@
+//! Every mistake in a config file, each with its line, its cause and a hint.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::Path;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+const LEAST_LIKENESS: f64 = 0.6;
+
+/// Why a config cannot be used. Its `Display` shows every mistake in its line.
+#[derive(thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigReport(String);
+
+impl fmt::Debug for ConfigReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl ConfigReport {
+    pub(super) fn unreadable(path: &Path, cause: impl fmt::Display) -> Self {
+        Self(format!("error: cannot read {}: {cause}", path.display()))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Mistakes(Vec<Mistake>);
+
+struct Mistake {
+    span: Range<usize>,
+    message: String,
+    hint: Option<String>,
+}
+
+impl Mistakes {
+    pub(super) fn add(
+        &mut self,
+        span: Range<usize>,
+        message: impl fmt::Display,
+        hint: Option<String>,
+    ) {
+        self.0.push(Mistake { span, message: message.to_string(), hint });
+    }
+
+    /// Notes that nothing of the kind `what` is called `name`.
+    pub(super) fn unknown<'a>(
+        &mut self,
+        span: Range<usize>,
+        what: &str,
+        name: &str,
+        known: impl Iterator<Item = &'a str>,
+    ) {
+        self.add(
+            span,
+            format!("there is no {what} `{name}`"),
+            Some(nearest(name, known.collect())),
+        );
+    }
+
+    pub(super) fn check(&mut self, text: &str, path: &Path) -> Result<(), ConfigReport> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        self.0.sort_by_key(|mistake| mistake.span.start);
+        let (text, path) = (masked(text), path.display().to_string());
+        let render = |Mistake { span, message, hint }: &Mistake| {
+            let line = Snippet::source(&text)
+                .path(&path)
+                .annotation(AnnotationKind::Primary.span(span.clone()));
+            let group = Level::ERROR.primary_title(message).element(line);
+            Renderer::plain()
+                .render(&[group.elements(hint.iter().map(|hint| Level::HELP.message(hint)))])
+        };
+        Err(ConfigReport(self.0.iter().map(render).collect::<Vec<_>>().join("\n\n")))
+    }
+}
+
+fn nearest(name: &str, known: Vec<&str>) -> String {
+    let likeness = |other: &str| {
+        strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase())
+    };
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(best) if likeness(best) >= LEAST_LIKENESS || best.starts_with(name) => {
+            format!("did you mean `{best}`?")
+        }
+        Some(_) => format!("use one of `{}`", known.join("`, `")),
+        None => "the file defines none".to_owned(),
+    }
+}
+
+/// `text` with stars over whatever may be a secret, since reports end up in logs. Offsets hold.
+fn masked(text: &str) -> String {
+    const SIGNS: &[&str] =
+        &["key", "auth", "secret", "token", "password", "cookie", "proxy", "_url", "headers"];
+    let mask_line = |line: &str| {
+        let lower = line.to_ascii_lowercase();
+        let sign = SIGNS.iter().filter_map(|sign| lower.find(sign)).min();
+        let value = sign.and_then(|sign| Some(sign + line[sign..].find('=')? + 1));
+        let (open, value) = line.split_at(value.unwrap_or(line.len()));
+        let is_plain_url =
+            lower.trim_start().starts_with("base_url") && !value.contains(['?', '@']);
+        let is_variable = value.chars().all(|c| !c.is_ascii_lowercase()) && open.contains("_env");
+        let hide = |c: char| {
+            if c.is_ascii_alphanumeric() && !is_plain_url && !is_variable { '*' } else { c }
+        };
+        open.chars().chain(value.chars().map(hide)).collect::<String>()
+    };
+    text.split_inclusive('\n').map(mask_line).collect()
+}

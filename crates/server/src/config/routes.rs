@@ -1,0 +1,149 @@
+//! Joins each route's algorithm to its targets.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use switchyard_libsy::{Algorithm, algorithms};
+use switchyard_llm_client::{LlmClient, Upstream};
+use switchyard_protocol::ModelId;
+
+use super::keys::OwnAlgorithmKeys;
+use super::loader::{Entries, find};
+use super::report::Mistakes;
+use super::table::{Table, keys_of};
+use super::{Loader, RouteKeys};
+use crate::Route;
+
+/// An algorithm, and the names of the targets that it may call.
+struct Wiring {
+    algorithm: Arc<dyn Algorithm>,
+    answering: Vec<ModelId>,
+    judges: Vec<ModelId>,
+    routes_subagents: bool,
+}
+
+/// The routes of `tables`, ordered by id.
+pub(super) fn resolve(
+    loader: &Loader,
+    tables: &[Table<'_>],
+    targets: &Entries<Upstream>,
+    mistakes: &mut Mistakes,
+) -> Vec<Arc<Route>> {
+    let (mut routes, mut taken) = (Vec::new(), HashSet::new());
+    for table in tables {
+        let keys = table.read::<RouteKeys>(mistakes);
+        if let Some(keys) = &keys {
+            claim_names(table, keys, &mut taken, mistakes);
+        }
+        let wiring = match table.text("type").and_then(|name| loader.algorithms.get(name)) {
+            Some(algorithm) => registered(table, algorithm, targets, mistakes),
+            None => built_in(table, targets, mistakes),
+        };
+        let (Some(keys), Some(wiring)) = (keys, wiring) else { continue };
+        let upstreams = |names: &[ModelId]| {
+            let mut found: Vec<_> =
+                names.iter().filter_map(|name| targets.get(name.as_str())?.clone()).collect();
+            found
+                .iter_mut()
+                .for_each(|upstream| upstream.target_mut().refuse_lossy = keys.refuse_lossy);
+            found
+        };
+        let client = LlmClient::new(loader.engine.clone(), upstreams(&wiring.answering))
+            .with_judges(upstreams(&wiring.judges));
+        let families: HashSet<_> = client
+            .upstreams()
+            .iter()
+            .filter_map(|upstream| upstream.provider().forwarded_family())
+            .collect();
+        if families.len() > 1 {
+            let message =
+                "this route would forward one caller's key to providers of different families";
+            mistakes.add(
+                table.span.clone(),
+                message,
+                Some("give one of its clients an `api_key_env`".to_owned()),
+            );
+        }
+        routes.push(Arc::new(Route::new(keys, wiring.algorithm, client, wiring.routes_subagents)));
+    }
+    routes.sort_by(|a, b| a.id().cmp(b.id()));
+    routes
+}
+
+fn claim_names(
+    table: &Table<'_>,
+    keys: &RouteKeys,
+    taken: &mut HashSet<String>,
+    mistakes: &mut Mistakes,
+) {
+    for (key, name) in
+        [("id", &keys.id)].into_iter().chain(keys.aliases.iter().map(|alias| ("aliases", alias)))
+    {
+        if name.is_empty() || name.trim() != name {
+            mistakes.add(
+                table.span_of(&[key]),
+                format!("`{key}` must not be empty, or start or end with a space"),
+                None,
+            );
+        } else if !taken.insert(name.clone()) {
+            let hint = "give each route an `id` and `aliases` of its own".to_owned();
+            mistakes.add(
+                table.span_of(&[key]),
+                format!("the name `{name}` is used twice"),
+                Some(hint),
+            );
+        }
+    }
+}
+
+fn built_in(
+    table: &Table<'_>,
+    targets: &Entries<Upstream>,
+    mistakes: &mut Mistakes,
+) -> Option<Wiring> {
+    let host_keys = keys_of::<RouteKeys>();
+    let host_keys: Vec<_> = host_keys.iter().map(String::as_str).collect();
+    let configured = algorithms::from_table(table.deserializer(), &host_keys)
+        .map_err(|errors| {
+            for error in errors.all() {
+                mistakes.add(
+                    table.span_of(error.path()),
+                    error.message(),
+                    error.hint().map(str::to_owned),
+                );
+            }
+        })
+        .ok()?;
+    for mention in configured.mentions() {
+        find(targets, "target", mention.target.as_str(), table.span_of(&mention.path), mistakes);
+    }
+    Some(Wiring {
+        algorithm: configured.algorithm().clone(),
+        answering: configured.answer_targets(),
+        judges: configured.judges(),
+        routes_subagents: configured.routes_subagents(),
+    })
+}
+
+fn registered(
+    table: &Table<'_>,
+    algorithm: &Arc<dyn Algorithm>,
+    targets: &Entries<Upstream>,
+    mistakes: &mut Mistakes,
+) -> Option<Wiring> {
+    let known = [keys_of::<RouteKeys>(), vec!["type".to_owned(), "targets".to_owned()]].concat();
+    for key in table.keys().filter(|key| !known.iter().any(|known| known == key)) {
+        mistakes.unknown(table.span_of(&[key]), "key", key, known.iter().map(String::as_str));
+    }
+    let names = table.read::<OwnAlgorithmKeys>(mistakes)?.targets;
+    for name in &names {
+        find(targets, "target", name, table.span_of(&["targets"]), mistakes);
+    }
+    let answering = names.into_iter().map(ModelId::from).collect();
+    Some(Wiring {
+        algorithm: algorithm.clone(),
+        answering,
+        judges: Vec::new(),
+        routes_subagents: false,
+    })
+}

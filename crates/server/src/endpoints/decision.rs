@@ -1,0 +1,93 @@
+//! `/v1/decision`: where a request would go, for a caller who makes the call itself.
+
+use axum::extract::Request;
+use axum::response::Response;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use switchyard_libsy::Decision;
+use switchyard_llm_client::{Decided, Upstream};
+use switchyard_protocol::{ErrorKind, LlmError, RawJson, WireFormat};
+use switchyard_translation::ExchangeContext;
+
+use super::Admitted;
+use crate::intake::invalid;
+use crate::{Config, Gateway, reply};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Question<'a> {
+    input_format: WireFormat,
+    #[serde(borrow)]
+    request: &'a RawValue,
+}
+
+#[derive(Serialize)]
+struct Explanation<'a> {
+    selected: Option<Value>,
+    fallbacks: Vec<Value>,
+    algorithm: Option<&'a str>,
+    reason: Option<&'a str>,
+    evidence: Option<&'a switchyard_libsy::Evidence>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    response: Option<RawJson>,
+}
+
+pub(super) async fn decide(
+    gateway: &Gateway,
+    config: &Config,
+    request: Request,
+) -> Result<Response, LlmError> {
+    let (head, body) = request.into_parts();
+    let body = gateway.shared.in_flight.read_json(&head.headers, body, &config.server).await?;
+    let question: Question<'_> = serde_json::from_slice(&body).map_err(|cause| {
+        invalid(
+            if cause.is_data() { 422 } else { 400 },
+            format!("the body must hold `input_format` and `request`: {cause}"),
+        )
+    })?;
+    let (format, inner) =
+        (question.input_format.id(), body.slice_ref(question.request.get().as_bytes()));
+    let Admitted { route, request, caller } =
+        Admitted::decode(gateway, config, &format, head.headers, inner)?;
+    let context = ExchangeContext::for_caller(&request.llm_request);
+
+    let Decided { decision, response, .. } =
+        route.client().decide(route.start(request, &caller).await, &caller).await?;
+    let response = match response {
+        Some(response) => {
+            let body = config.engine.encode_response(
+                &format,
+                &response.llm_response.into_agg().await?,
+                &context,
+            )?;
+            Some(
+                RawJson::parse(body)
+                    .map_err(|cause| LlmError::new(ErrorKind::Internal, cause.to_string()))?,
+            )
+        }
+        None => None,
+    };
+    let decision = decision.as_ref();
+    let candidates = decision.into_iter().flat_map(Decision::candidates);
+    let mut targets = candidates
+        .filter_map(|name| route.client().upstream(name))
+        .map(|upstream| describe(upstream));
+    reply::serialized(Explanation {
+        selected: targets.next(),
+        fallbacks: targets.collect(),
+        algorithm: decision.map(|decision| &*decision.algorithm),
+        reason: decision.map(|decision| &*decision.reason),
+        evidence: decision.map(|decision| &decision.evidence),
+        response,
+    })
+}
+
+fn describe(upstream: &Upstream) -> Value {
+    json!({
+        "target": upstream.name(),
+        "model": upstream.config().id,
+        "llm_client": {"format": upstream.provider().format(), "base_url": upstream.provider().base_url()},
+        "extra_body": upstream.config().extra_body,
+    })
+}

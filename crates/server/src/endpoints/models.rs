@@ -1,0 +1,84 @@
+//! `/v1/models`: the routes, in one shape that OpenAI's and Anthropic's SDKs and Codex all read.
+
+use axum::response::Response;
+use serde_json::{Value, json};
+use switchyard_protocol::LlmError;
+
+use crate::{Config, Route, reply};
+
+pub(super) const PREFIX: &str = "/v1/models/";
+
+/// Codex uses a catalogue's instructions in place of its own, and demands some.
+const CODEX_INSTRUCTIONS: &str = "You are a coding agent that works in the user's terminal and workspace. \
+    Read the relevant code before you change it, and follow the project's conventions and any AGENTS.md. \
+    Use the tools to run commands and edit files, and keep going until the task is done. \
+    Make the smallest change that solves the problem, leave unrelated work alone, and run the tests that cover it. \
+    Ask before anything destructive. End with a short account of what you changed and what you checked.";
+
+pub(super) fn list(config: &Config) -> Result<Response, LlmError> {
+    let routes = config.routes();
+    let ids: Vec<_> = routes.iter().map(|route| route.id()).collect();
+    let catalogued = routes.iter().filter(|route| route.keys.codex_catalog);
+    reply::serialized(json!({
+        "object": "list",
+        "data": routes.iter().map(|route| entry(route)).collect::<Value>(),
+        "models": catalogued.enumerate().map(|(priority, route)| codex_entry(route, priority)).collect::<Value>(),
+        "first_id": ids.first(),
+        "last_id": ids.last(),
+        "has_more": false,
+        "default_model": config.default_route().or(routes.first()).map(|route| route.id()),
+        "model_pool": ids,
+    }))
+}
+
+pub(super) fn one(config: &Config, path: &str) -> Result<Response, LlmError> {
+    let id = percent_encoding::percent_decode_str(path.strip_prefix(PREFIX).unwrap_or(path))
+        .decode_utf8_lossy();
+    reply::serialized(entry(config.route(&id)?))
+}
+
+fn entry(route: &Route) -> Value {
+    json!({
+        "id": route.id(),
+        "object": "model",
+        "type": "model",
+        "created": 0,
+        "created_at": "1970-01-01T00:00:00Z",
+        "owned_by": "switchyard",
+        "display_name": route.id(),
+        "capabilities": {
+            "streaming": true,
+            "tool_calling": route.keys.tool_calling,
+            "vision": route.keys.vision,
+            "context_window": route.keys.context_window,
+            "supported_inbound_formats": ["openai-chat-completions", "openai-responses", "anthropic-messages"],
+        },
+    })
+}
+
+fn codex_entry(route: &Route, priority: usize) -> Value {
+    let has_tools = route.keys.tool_calling != Some(false);
+    let efforts: &[&str] =
+        if route.keys.reasoning == Some(true) { &["low", "medium", "high"] } else { &[] };
+    let modalities: &[&str] =
+        if route.keys.vision == Some(false) { &["text"] } else { &["text", "image"] };
+    json!({
+        "slug": route.id(),
+        "display_name": route.id(),
+        "description": "A Switchyard route",
+        "priority": priority,
+        "visibility": "list",
+        "supported_in_api": true,
+        "shell_type": if has_tools { "shell_command" } else { "disabled" },
+        "apply_patch_tool_type": has_tools.then_some("freeform"),
+        "supports_parallel_tool_calls": has_tools,
+        "supported_reasoning_levels": efforts.iter().map(|effort| json!({"effort": effort, "description": effort})).collect::<Value>(),
+        "supports_reasoning_summaries": !efforts.is_empty(),
+        "support_verbosity": false,
+        "context_window": route.keys.context_window,
+        "truncation_policy": {"mode": "tokens", "limit": 10_000},
+        "input_modalities": modalities,
+        "experimental_supported_tools": [],
+        "base_instructions": CODEX_INSTRUCTIONS,
+    })
+}

@@ -1,0 +1,50 @@
+//! Stats, metrics and session totals.
+
+use axum::response::Response;
+use http::Uri;
+use switchyard_protocol::{ErrorKind, LlmError};
+
+use crate::{Config, Gateway, reply};
+
+pub(super) fn reset(gateway: &Gateway) -> Result<Response, LlmError> {
+    gateway.shared.telemetry.stats.reset();
+    Ok(reply::json(r#"{"status":"reset"}"#))
+}
+
+pub(super) fn metrics(gateway: &Gateway, config: &Config) -> Result<Response, LlmError> {
+    let text = gateway
+        .shared
+        .telemetry
+        .metrics
+        .report(config, gateway.shared.in_flight.bytes())
+        .map_err(internal)?;
+    Ok(reply::typed("application/openmetrics-text; version=1.0.0; charset=utf-8", text))
+}
+
+pub(super) async fn session(gateway: &Gateway, uri: Uri) -> Result<Response, LlmError> {
+    let log = gateway.shared.telemetry.routing_log.load_full().ok_or_else(|| {
+        let message =
+            "session totals come from the routing log; start the gateway with `--routing-log-file`";
+        LlmError::new(ErrorKind::NotFound, message).with_code("endpoint_not_found")
+    })?;
+    let mut query = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    let id = query
+        .find(|(name, id)| name == "session_id" && !id.is_empty())
+        .map(|(_, id)| id.into_owned())
+        .ok_or_else(|| {
+            LlmError::new(ErrorKind::InvalidRequest, "add `?session_id=` and the session's id")
+                .with_code("invalid_query")
+        })?;
+    let totals = tokio::task::spawn_blocking(move || log.session_totals(&id))
+        .await
+        .map_err(internal)?
+        .map_err(internal)?;
+    reply::serialized(totals.ok_or_else(|| {
+        LlmError::new(ErrorKind::NotFound, "the routing log has no calls of this session")
+            .with_code("routing_session_not_found")
+    })?)
+}
+
+fn internal(cause: impl ToString) -> LlmError {
+    LlmError::new(ErrorKind::Internal, cause.to_string())
+}

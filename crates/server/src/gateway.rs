@@ -1,0 +1,108 @@
+//! The state that outlives requests and reloads.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Poll;
+
+use arc_swap::ArcSwap;
+use axum::Router;
+use axum::extract::Request;
+use axum::response::Response;
+use switchyard_libsy::{MemoryStore, ScopedStore, Store};
+use switchyard_protocol::{ErrorKind, LlmError};
+
+use crate::endpoints::{self, Endpoint};
+use crate::intake::InFlight;
+use crate::telemetry::Telemetry;
+use crate::{Config, RoutingLog, guard, reply};
+
+/// Whose state the store holds while callers are not told apart.
+const SOLE_TENANT: &str = "";
+
+/// Serves a [`Config`]. Clones share everything.
+#[derive(Clone)]
+pub struct Gateway {
+    pub(crate) shared: Arc<Shared>,
+}
+
+pub(crate) struct Shared {
+    config: ArcSwap<Config>,
+    pub(crate) store: ScopedStore,
+    pub(crate) telemetry: Telemetry,
+    pub(crate) in_flight: InFlight,
+    /// Set once open requests have had their time to finish. Whoever sets it wakes them.
+    pub(crate) is_halted: AtomicBool,
+}
+
+impl Gateway {
+    /// A gateway with its state in memory.
+    pub fn new(config: Config) -> Self {
+        Self::with_store(config, Arc::new(MemoryStore::default()))
+    }
+
+    /// A gateway with its state in `store`.
+    pub fn with_store(config: Config, store: Arc<dyn Store>) -> Self {
+        let shared = Shared {
+            config: ArcSwap::from_pointee(config),
+            store: ScopedStore::new(store, SOLE_TENANT),
+            telemetry: Telemetry::default(),
+            in_flight: InFlight::default(),
+            is_halted: AtomicBool::new(false),
+        };
+        Self { shared: shared.into() }
+    }
+
+    /// Writes a line to `log` for each model call from now on.
+    pub fn log_routing_to(&self, log: RoutingLog) {
+        self.shared.telemetry.routing_log.store(Some(log.into()));
+    }
+
+    /// The config in force.
+    pub fn config(&self) -> Arc<Config> {
+        self.shared.config.load_full()
+    }
+
+    /// Serves `config` from now on. Open requests finish under the one that they began with.
+    pub fn reload(&self, config: Config) {
+        self.shared.config.store(config.into());
+    }
+
+    /// Every endpoint, for a host with a server of its own. Its names go in `allowed_hosts`.
+    pub fn router(&self) -> Router {
+        let gateway = self.clone();
+        Router::new().fallback(move |request: Request| gateway.clone().handle(request, true))
+    }
+
+    /// Answers one request. `is_local` says that it may have come over loopback.
+    pub(crate) async fn handle(self, request: Request, is_local: bool) -> Response {
+        let config = self.config();
+        let endpoint = Endpoint::at(request.uri().path(), &config.engine);
+        let format = endpoint.error_format();
+        let page = match guard::check(&request, &config.server, is_local) {
+            Ok(page) => page,
+            Err(error) => return reply::error(&config.engine, &format, &error),
+        };
+        if let Some(preflight) = page.as_ref().and_then(|page| page.preflight(&request)) {
+            return preflight;
+        }
+        let mut serving = pin!(endpoints::serve(endpoint, &self, &config, request));
+        let served = poll_fn(|cx| match serving.as_mut().poll(cx) {
+            Poll::Pending => self.halt().map_or(Poll::Pending, |error| Poll::Ready(Err(error))),
+            served => served,
+        });
+        let mut response =
+            served.await.unwrap_or_else(|error| reply::error(&config.engine, &format, &error));
+        if let Some(page) = page {
+            page.allow(&mut response);
+        }
+        response
+    }
+
+    /// The error for work that is still waiting when the gateway has to stop.
+    pub(crate) fn halt(&self) -> Option<LlmError> {
+        let message = "the gateway shut down before the answer was complete";
+        self.shared.is_halted.load(Relaxed).then(|| LlmError::new(ErrorKind::Overloaded, message))
+    }
+}

@@ -1,0 +1,183 @@
+//! Reads a caller's body, within limits of size and time and a budget that all callers share.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use axum::body::{Body, BodyDataStream, HttpBody};
+use bytes::Bytes;
+use futures_util::StreamExt;
+use http::{HeaderMap, header};
+use switchyard_protocol::{ErrorKind, LlmError};
+use tokio::time::timeout;
+
+use crate::config::ServerKeys;
+
+/// How long the rest of a refused body is read and thrown away. Most clients read no reply until
+/// they have sent everything, and would see only a reset.
+const DISCARD_TIME: Duration = Duration::from_secs(30);
+const UNPACK_STEP: u64 = 1 << 20;
+
+/// The bytes of request bodies that are held at the moment.
+#[derive(Clone, Default)]
+pub(crate) struct InFlight(Arc<AtomicUsize>);
+
+/// A body that counts against [`InFlight`] until its last slice is dropped.
+struct Held {
+    bytes: Vec<u8>,
+    reserved: usize,
+    in_flight: InFlight,
+    most_each: usize,
+    most_in_all: usize,
+}
+
+impl InFlight {
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    /// The body as it was sent.
+    pub(crate) async fn read(&self, body: Body, limits: &ServerKeys) -> Result<Bytes, LlmError> {
+        let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        let (mut held, mut pieces) = (self.hold(limits), body.into_data_stream());
+        let limit = limits.body_timeout_ms.get();
+        let Ok(filled) =
+            timeout(Duration::from_millis(limit), held.fill(declared, &mut pieces)).await
+        else {
+            return Err(invalid(
+                408,
+                format!("the body did not arrive within {limit} ms (`body_timeout_ms`)"),
+            ));
+        };
+        if filled.is_err() {
+            tokio::spawn(timeout(DISCARD_TIME, async move {
+                while let Some(Ok(_)) = pieces.next().await {}
+            }));
+        }
+        filled.map(|()| Bytes::from_owner(held))
+    }
+
+    /// A JSON body, unpacked.
+    pub(crate) async fn read_json(
+        &self,
+        headers: &HeaderMap,
+        body: Body,
+        limits: &ServerKeys,
+    ) -> Result<Bytes, LlmError> {
+        let body = self.read(body, limits).await?;
+        let text = |name| {
+            headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().trim()
+        };
+        let kind = text(header::CONTENT_TYPE).split(';').next().unwrap_or_default().trim_end();
+        if !kind.eq_ignore_ascii_case("application/json") && !kind.ends_with("+json") {
+            return Err(invalid(
+                415,
+                "send the body as JSON, with the header `content-type: application/json`"
+                    .to_owned(),
+            ));
+        }
+        let encoding = text(header::CONTENT_ENCODING).to_ascii_lowercase();
+        if matches!(&*encoding, "" | "identity") {
+            return Ok(body);
+        }
+        let mut held = self.hold(limits);
+        let unpacking = tokio::task::spawn_blocking(move || {
+            held.unpack(&encoding, &body).map(|()| Bytes::from_owner(held))
+        });
+        unpacking.await.map_err(|cause| LlmError::new(ErrorKind::Internal, cause.to_string()))?
+    }
+
+    fn hold(&self, limits: &ServerKeys) -> Held {
+        let (most_each, most_in_all) =
+            (limits.max_body_bytes.get(), limits.max_in_flight_bytes.get());
+        Held { bytes: Vec::new(), reserved: 0, in_flight: self.clone(), most_each, most_in_all }
+    }
+}
+
+impl Held {
+    /// Reserves the declared size first, so that many half-read bodies cannot block each other.
+    async fn fill(&mut self, declared: usize, pieces: &mut BodyDataStream) -> Result<(), LlmError> {
+        self.reserve(declared)?;
+        self.bytes.reserve_exact(declared);
+        while let Some(piece) = pieces.next().await {
+            let piece = piece
+                .map_err(|cause| invalid(400, format!("the body could not be read: {cause}")))?;
+            self.reserve(self.bytes.len() + piece.len())?;
+            self.bytes.extend_from_slice(&piece);
+        }
+        Ok(())
+    }
+
+    fn unpack(&mut self, encoding: &str, mut packed: &[u8]) -> Result<(), LlmError> {
+        match encoding {
+            "gzip" | "x-gzip" => self.drain(flate2::bufread::MultiGzDecoder::new(packed)),
+            "zstd" => {
+                while !packed.is_empty() {
+                    self.drain(
+                        ruzstd::decoding::StreamingDecoder::new(&mut packed).map_err(corrupt)?,
+                    )?;
+                }
+                Ok(())
+            }
+            _ => Err(invalid(
+                415,
+                format!(
+                    "the content encoding `{encoding:.40}` is not supported; use gzip, zstd or none"
+                ),
+            )),
+        }
+    }
+
+    fn drain(&mut self, mut unpacked: impl Read) -> Result<(), LlmError> {
+        loop {
+            let step = UNPACK_STEP.min((self.most_each - self.bytes.len()) as u64);
+            if step == 0 {
+                // One more byte is enough to refuse, and need not be kept.
+                return self.reserve(self.bytes.len() + unpacked.read(&mut [0]).map_err(corrupt)?);
+            }
+            if unpacked.by_ref().take(step).read_to_end(&mut self.bytes).map_err(corrupt)? == 0 {
+                return Ok(());
+            }
+            self.reserve(self.bytes.len())?;
+        }
+    }
+
+    fn reserve(&mut self, size: usize) -> Result<(), LlmError> {
+        if size > self.most_each {
+            let message =
+                format!("the body is larger than {} bytes (`max_body_bytes`)", self.most_each);
+            return Err(LlmError::new(ErrorKind::TooLarge, message).with_code("invalid_body"));
+        }
+        let more = size.saturating_sub(self.reserved);
+        let add = |total: usize| Some(total + more).filter(|total| *total <= self.most_in_all);
+        if more > 0 && self.in_flight.0.fetch_update(Relaxed, Relaxed, add).is_err() {
+            let message = "the gateway holds as many request bytes as it may (`max_in_flight_bytes`); try again shortly";
+            return Err(LlmError::new(ErrorKind::Overloaded, message)
+                .with_status(503)
+                .with_retry_after(Duration::from_secs(1)));
+        }
+        self.reserved += more;
+        Ok(())
+    }
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.in_flight.0.fetch_sub(self.reserved, Relaxed);
+    }
+}
+
+pub(crate) fn invalid(status: u16, message: String) -> LlmError {
+    LlmError::new(ErrorKind::InvalidRequest, message).with_status(status).with_code("invalid_body")
+}
+
+fn corrupt(cause: impl std::fmt::Display) -> LlmError {
+    invalid(400, format!("the body cannot be unpacked: {cause}"))
+}

@@ -1,0 +1,30 @@
+//! The Switchyard gateway: its config, endpoints, limits and metrics.
+//!
+//! A [`Loader`] reads a [`Config`], and a [`Gateway`] serves it: on its own [`Listener`], or as an
+//! axum router within another server.
+//!
+//! ```
+//! use switchyard_server::{Gateway, Loader};
+//!
+//! let text = "schema_version = 1\nroutes.main = { id = 'demo', type = 'noop' }";
+//! let config = Loader::default().parse(text, "routes.toml".as_ref())?;
+//! let app: axum::Router = axum::Router::new().nest_service("/llm", Gateway::new(config).router());
+//! # Ok::<(), switchyard_server::ConfigReport>(())
+//! ```
+
+mod config;
+mod endpoints;
+mod gateway;
+mod guard;
+mod intake;
+mod listener;
+mod reply;
+mod route;
+mod streaming;
+mod telemetry;
+
+pub use config::{Config, ConfigReport, Loader, config_reference, config_schema};
+pub use gateway::Gateway;
+pub use listener::Listener;
+pub use route::Route;
+pub use telemetry::{LogWriter, RoutingLog};

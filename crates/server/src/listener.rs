@@ -1,0 +1,202 @@
+//! The gateway's own server: a socket, TLS, and a shutdown that lets open requests finish.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use axum::body::Body;
+use futures_util::FutureExt;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::select;
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use crate::Gateway;
+
+/// Bounds a request's headers, and what each open stream keeps for reading.
+const BUFFER_BYTES: usize = 32 << 10;
+/// A caller who has taken no byte for this long is gone.
+const STALLED_CALLER: Duration = Duration::from_secs(300);
+/// Time to write the errors of the requests that a shutdown cuts short.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+/// Lets connections close when the process is out of descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+/// A bound socket, ready to serve a [`Gateway`].
+pub struct Listener {
+    socket: TcpListener,
+    tls: Option<TlsAcceptor>,
+}
+
+/// How a connection learns of a shutdown. The first signal is its own, as that is cheap to poll.
+struct Signals {
+    drain: oneshot::Receiver<Infallible>,
+    halt: watch::Receiver<()>,
+}
+
+impl Listener {
+    /// Listens at `address`, with room for `backlog` connections that wait to be accepted.
+    pub fn bind(address: SocketAddr, backlog: u32) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // On Windows the same option would let another program take the port over.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        Ok(Self { socket: socket.listen(backlog)?, tls: None })
+    }
+
+    /// Speaks TLS, with the certificate chain and the private key in these PEM files.
+    pub fn with_tls(self, chain: &Path, key: &Path) -> io::Result<Self> {
+        let unreadable = |path: &Path, cause| {
+            io::Error::other(format!("cannot read {} as PEM: {cause}", path.display()))
+        };
+        let certificates = CertificateDer::pem_file_iter(chain)
+            .and_then(Iterator::collect)
+            .map_err(|cause| unreadable(chain, cause))?;
+        let private_key =
+            PrivateKeyDer::from_pem_file(key).map_err(|cause| unreadable(key, cause))?;
+        let config = rustls::ServerConfig::builder_with_provider(
+            rustls::crypto::ring::default_provider().into(),
+        )
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| {
+            builder.with_no_client_auth().with_single_cert(certificates, private_key)
+        })
+        .map_err(|cause| {
+            io::Error::other(format!(
+                "cannot use {} with {}: {cause}",
+                chain.display(),
+                key.display()
+            ))
+        })?;
+        Ok(Self { tls: Some(Arc::new(config).into()), ..self })
+    }
+
+    /// Where callers reach it, such as `http://127.0.0.1:4000`.
+    pub fn url(&self) -> io::Result<String> {
+        Ok(format!(
+            "{}://{}",
+            if self.tls.is_some() { "https" } else { "http" },
+            self.socket.local_addr()?
+        ))
+    }
+
+    /// Serves until `stop` is ready. Open requests may then go on until the future that it gave is
+    /// ready too, and what is left after that ends in an error.
+    pub async fn serve(self, gateway: Gateway, stop: impl Future<Output: Future>) {
+        let (mut connections, mut drains) = (JoinSet::new(), HashMap::new());
+        let (halt, mut stop) = (watch::Sender::new(()), pin!(stop));
+        let grace = loop {
+            select! {
+                grace = &mut stop => break grace,
+                Some(closed) = connections.join_next_with_id() => {
+                    drains.remove(&closed.map_or_else(|panic| panic.id(), |(id, ())| id));
+                }
+                accepted = self.socket.accept() => match accepted {
+                    Ok((stream, _)) => {
+                        let (drain, drained) = oneshot::channel();
+                        let signals = Signals { drain: drained, halt: halt.subscribe() };
+                        let task = connections.spawn(connect(stream, self.tls.clone(), gateway.clone(), signals));
+                        drains.insert(task.id(), drain);
+                    }
+                    Err(error) => {
+                        tracing::warn!(%error, "a connection could not be accepted");
+                        sleep(ACCEPT_PAUSE).await;
+                    }
+                },
+            }
+        };
+        drop((self, drains));
+        let mut all_closed = pin!(async { while connections.join_next().await.is_some() {} });
+        select! {
+            () = &mut all_closed => {}
+            _ = grace => {
+                gateway.shared.is_halted.store(true, Relaxed);
+                drop(halt);
+                let _ = timeout(LAST_WORDS, all_closed).await;
+            }
+        }
+    }
+}
+
+async fn connect(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+    gateway: Gateway,
+    mut signals: Signals,
+) {
+    let is_local =
+        stream.local_addr().map_or(true, |address| address.ip().to_canonical().is_loopback());
+    let patience = Duration::from_millis(gateway.config().server.header_timeout_ms.get());
+    if let Err(error) = tune(&stream) {
+        tracing::debug!(%error, "a connection keeps its default options");
+    }
+    let Some(tls) = tls else {
+        return converse(stream, gateway, is_local, patience, signals).await;
+    };
+    let secured = async move {
+        select! {
+            _ = &mut signals.drain => {}
+            accepted = timeout(patience, tls.accept(stream)) => {
+                if let Ok(Ok(stream)) = accepted {
+                    converse(stream, gateway, is_local, patience, signals).await;
+                }
+            }
+        }
+    };
+    // Boxed, so that plain connections do not pay for its size.
+    Box::pin(secured).await;
+}
+
+fn tune(stream: &TcpStream) -> io::Result<()> {
+    let socket = SockRef::from(stream);
+    socket.set_tcp_nodelay(true)?;
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_user_timeout(Some(STALLED_CALLER))?;
+    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(STALLED_CALLER))
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    gateway: Gateway,
+    is_local: bool,
+    patience: Duration,
+    mut signals: Signals,
+) {
+    let handle = |request: http::Request<Incoming>| {
+        gateway.clone().handle(request.map(Body::new), is_local).map(Ok::<_, Infallible>)
+    };
+    let mut connection = pin!(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(patience)
+            .max_buf_size(BUFFER_BYTES)
+            .serve_connection(TokioIo::new(stream), service_fn(handle))
+    );
+    select! {
+        biased;
+        _ = &mut connection => return,
+        _ = signals.drain => connection.as_mut().graceful_shutdown(),
+    }
+    select! {
+        _ = &mut connection => return,
+        _ = signals.halt.changed() => {}
+    }
+    // Polled once more, an open request sees that the gateway has halted.
+    let _ = connection.await;
+}

@@ -1,0 +1,164 @@
+//! A name that callers ask for, with its algorithm and its targets.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Once};
+
+use switchyard_libsy::{
+    Algorithm, Decision, Driver, RunContext, ScopedStore, StepStream, TargetInfo, async_trait,
+};
+use switchyard_llm_client::{Caller, LlmClient};
+use switchyard_protocol::{
+    Block, BlockKind, ErrorKind, LlmError, LlmRequest, Message, ModelId, ReasoningParams, Request,
+    Response,
+};
+use switchyard_translation::HttpBinding;
+
+use crate::config::RouteKeys;
+
+/// A name that callers ask for, with its algorithm and its targets.
+pub struct Route {
+    pub(crate) keys: RouteKeys,
+    algorithm: Arc<dyn Algorithm>,
+    client: LlmClient,
+    targets: Arc<HashMap<ModelId, TargetInfo>>,
+    /// Present if delegated work is routed apart.
+    old_client_warning: Option<Once>,
+}
+
+impl Route {
+    pub(crate) fn new(
+        keys: RouteKeys,
+        algorithm: Arc<dyn Algorithm>,
+        client: LlmClient,
+        routes_subagents: bool,
+    ) -> Self {
+        let targets = client.upstreams().iter().map(|upstream| {
+            let mut info = TargetInfo::default();
+            info.context_window = upstream.config().context_window.map(Into::into);
+            (upstream.name().clone(), info)
+        });
+        let targets = Arc::new(targets.collect());
+        Self {
+            keys,
+            algorithm,
+            client,
+            targets,
+            old_client_warning: routes_subagents.then(Once::new),
+        }
+    }
+
+    /// The model name that callers send.
+    pub fn id(&self) -> &str {
+        &self.keys.id
+    }
+
+    /// What picks its target.
+    pub fn algorithm(&self) -> &Arc<dyn Algorithm> {
+        &self.algorithm
+    }
+
+    /// What calls its targets.
+    pub fn client(&self) -> &LlmClient {
+        &self.client
+    }
+
+    /// Starts to route `request`, with state in the caller's store.
+    pub async fn start(&self, mut request: Request, caller: &Caller) -> StepStream {
+        if let Some(warning) = &self.old_client_warning
+            && request
+                .metadata
+                .as_ref()
+                .is_some_and(|metadata| metadata.subagent_identity_unsupported)
+        {
+            warning.call_once(|| {
+                tracing::warn!(
+                    route = self.id(),
+                    "this Claude Code is too old to mark its sub-agents; update it"
+                )
+            });
+        }
+        let mut context = RunContext::default().with_targets(self.targets.clone());
+        if let Some(store) = &caller.store {
+            context = context.with_store(ScopedStore::within(store, self.id()));
+        }
+        match self.client.recall(&mut request.llm_request, caller).await {
+            Some(holder) => Arc::new(StoredState(holder)).run_stream_with(request, context),
+            None => self.algorithm.clone().run_stream_with(request, context),
+        }
+    }
+
+    /// Refuses what the route cannot serve, before any provider is called.
+    pub(crate) fn admit(&self, request: &LlmRequest, caller: &HttpBinding) -> Result<(), LlmError> {
+        let mut families = self
+            .client
+            .upstreams()
+            .iter()
+            .filter_map(|upstream| upstream.provider().forwarded_family());
+        if let Some(family) = families.find(|family| *family != caller.family) {
+            let message = format!(
+                "the route `{}` forwards the caller's key to an {family} API, so call it through such an endpoint",
+                self.id()
+            );
+            return Err(LlmError::new(ErrorKind::InvalidRequest, message));
+        }
+        let capabilities: [(_, _, fn(&LlmRequest) -> bool); 3] = [
+            ("tool_calling", self.keys.tool_calling, uses_tools),
+            ("vision", self.keys.vision, |request| blocks(request).any(holds_image)),
+            ("reasoning", self.keys.reasoning, |request| {
+                request.reasoning != ReasoningParams::default()
+            }),
+        ];
+        match capabilities
+            .iter()
+            .find(|(_, declared, is_used)| *declared == Some(false) && is_used(request))
+        {
+            Some((name, ..)) => {
+                let message = format!(
+                    "the route `{}` declares `{name} = false`, and this request needs it",
+                    self.id()
+                );
+                Err(LlmError::new(ErrorKind::Unsupported, message)
+                    .with_code("unsupported_capability"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// Stands in for a route's algorithm when only one target holds what a request refers to.
+struct StoredState(ModelId);
+
+#[async_trait]
+impl Algorithm for StoredState {
+    async fn route(&self, driver: &Driver, request: Request) -> Result<Response, LlmError> {
+        let decision = Decision::new(self.0.clone(), "it holds the earlier turns")
+            .with_evidence("source", "stored_state");
+        driver.answer(request, decision).await
+    }
+
+    fn name(&self) -> &str {
+        "stored_state"
+    }
+}
+
+fn blocks(request: &LlmRequest) -> impl Iterator<Item = &Block> {
+    request.messages.iter().flat_map(Message::blocks)
+}
+
+fn uses_tools(request: &LlmRequest) -> bool {
+    request.offers_tools()
+        || request.tool_choice.is_some()
+        || request.parallel_tool_calls.is_some()
+        || blocks(request)
+            .any(|block| matches!(block.kind, BlockKind::ToolCall(_) | BlockKind::ToolResult(_)))
+}
+
+fn holds_image(block: &Block) -> bool {
+    match &block.kind {
+        BlockKind::Image(_) => true,
+        BlockKind::ToolResult(result) => {
+            result.content.iter().flat_map(Block::seen_through).any(holds_image)
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,178 @@
+//! Follows one request, and passes what happens to it on to stats, metrics and logs.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use http::HeaderMap;
+use switchyard_libsy::{Decision, Purpose};
+use switchyard_llm_client::{CallRecord, Observer};
+use switchyard_protocol::{FormatId, LlmError, ModelId, Request};
+use switchyard_translation::Diagnostic;
+use tokio::time::Instant;
+
+use super::routing_log::Labels;
+use super::{REQUEST_EVENTS, Telemetry, lock};
+use crate::{Gateway, Route};
+
+/// nginx's status for a caller who left first.
+const CALLER_LEFT: u16 = 499;
+/// Callers and providers choose the length of what is logged of them.
+const LONGEST_NAME: usize = 256;
+const LONGEST_MESSAGE: usize = 1000;
+
+/// Logs its request when it is dropped, so that no way of ending goes unlogged.
+pub(crate) struct Recorder {
+    pub(crate) gateway: Gateway,
+    route: Arc<Route>,
+    format: FormatId,
+    started: Instant,
+    requested_model: Option<String>,
+    is_streamed: bool,
+    correlation_id: Option<String>,
+    labels: Labels,
+    selected_model: Mutex<Option<ModelId>>,
+    diagnostics: Mutex<Vec<String>>,
+    ending: OnceLock<(u16, Option<LlmError>)>,
+}
+
+impl Recorder {
+    pub(crate) fn new(
+        gateway: &Gateway,
+        route: &Arc<Route>,
+        format: &FormatId,
+        request: &Request,
+        headers: &HeaderMap,
+        started: Instant,
+    ) -> Self {
+        let telemetry = &gateway.shared.telemetry;
+        telemetry.metrics.began(route.algorithm().name());
+        let owned = |name: Option<&str>| name.map(|name| clipped(name, LONGEST_NAME).to_owned());
+        let header =
+            |name: &str| owned(headers.get(name)?.to_str().ok().filter(|value| !value.is_empty()));
+        let metadata = request.metadata.as_ref();
+        let session_id = owned(metadata.and_then(|metadata| {
+            metadata.session_id.as_deref().or(metadata.proxy_session_id.as_deref())
+        }));
+        let mut labels = Labels { session_id, ..Labels::default() };
+        if telemetry.routing_log.load().is_some() {
+            labels.origin = header("x-switchyard-origin");
+            labels.task = header("x-switchyard-intake-task");
+            labels.trial_id = header("x-switchyard-trial-id");
+        }
+        Self {
+            gateway: gateway.clone(),
+            route: route.clone(),
+            format: format.clone(),
+            started,
+            requested_model: owned(request.llm_request.model.as_deref()),
+            is_streamed: request.llm_request.stream,
+            correlation_id: owned(metadata.and_then(|metadata| metadata.correlation_id.as_deref())),
+            labels,
+            selected_model: Mutex::default(),
+            diagnostics: Mutex::default(),
+            ending: OnceLock::new(),
+        }
+    }
+
+    /// Notes what the caller got. The first word stands.
+    pub(crate) fn ended(&self, status: u16, error: Option<&LlmError>) {
+        self.ending.get_or_init(|| (status, error.cloned()));
+    }
+
+    fn telemetry(&self) -> &Telemetry {
+        &self.gateway.shared.telemetry
+    }
+
+    fn model_of(&self, target: &str) -> Option<&str> {
+        let upstream = self
+            .route
+            .client()
+            .upstreams()
+            .iter()
+            .find(|upstream| upstream.name().as_str() == target);
+        upstream.map(|upstream| upstream.config().id.as_str())
+    }
+}
+
+impl Observer for Recorder {
+    fn decided(&self, decision: &Decision) {
+        let (overhead, target) = (self.started.elapsed(), decision.model.as_str());
+        let model = self.model_of(target).unwrap_or(target);
+        let judge = decision.evidence.text("judge").and_then(|judge| self.model_of(judge));
+        self.telemetry().stats.decided(decision, model, overhead);
+        self.telemetry().metrics.decided(decision, model, judge, overhead);
+    }
+
+    fn diagnosed(&self, diagnostics: &[Diagnostic]) {
+        for diagnostic in diagnostics {
+            self.telemetry().metrics.diagnosed(diagnostic);
+            lock(&self.diagnostics).push(diagnostic.to_string());
+        }
+    }
+
+    fn attempted(&self, status: Option<u16>, error: Option<&LlmError>) {
+        self.telemetry().metrics.attempted(status, error);
+    }
+
+    fn fell_back(&self, error: &LlmError) {
+        self.telemetry().stats.fell_back(error);
+    }
+
+    fn called(&self, call: &CallRecord) {
+        if let Some(error) = &call.error {
+            let (target, status, error) = (
+                call.upstream.name().as_str(),
+                error.status(),
+                clipped(error.message(), LONGEST_MESSAGE),
+            );
+            tracing::warn!(
+                route = self.route.id(),
+                "target" = target,
+                status,
+                retries = call.retries,
+                error,
+                "a call failed"
+            );
+        } else if call.first_content.is_none() {
+            // The caller left before the provider had said anything.
+            return;
+        }
+        let (telemetry, since_request) = (self.telemetry(), self.started.elapsed());
+        telemetry.stats.called(call, since_request);
+        telemetry.metrics.called(self.route.algorithm().name(), call, since_request);
+        if call.first_content.is_some() {
+            if call.purpose != Purpose::Judgement {
+                *lock(&self.selected_model) = Some(call.upstream.config().id.clone());
+            }
+            if let Some(log) = &*telemetry.routing_log.load() {
+                log.append(&self.route, &self.labels, call);
+            }
+        }
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        let (status, error) = self.ending.take().unwrap_or((CALLER_LEFT, None));
+        let (metrics, duration) = (&self.telemetry().metrics, self.started.elapsed());
+        metrics.finished(self.route.algorithm().name(), error.is_some(), duration);
+        metrics.responded(status, error.is_some());
+        let diagnostics = lock(&self.diagnostics).join(", ");
+        tracing::info!(
+            target: REQUEST_EVENTS,
+            wire_format = self.format.as_str(),
+            status,
+            requested_model = self.requested_model,
+            selected_model = lock(&self.selected_model).as_ref().map(ModelId::as_str),
+            streaming = self.is_streamed,
+            session_id = self.labels.session_id,
+            correlation_id = self.correlation_id,
+            handling_duration_ms = duration.as_millis(),
+            diagnostics = (!diagnostics.is_empty()).then(|| clipped(&diagnostics, LONGEST_MESSAGE)),
+            error = error.as_ref().map(|error| clipped(error.message(), LONGEST_MESSAGE)),
+        );
+    }
+}
+
+fn clipped(text: &str, most_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(most_bytes)]
+}

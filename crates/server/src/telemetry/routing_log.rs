@@ -1,0 +1,142 @@
+//! A file with one JSON line for each model call, and totals for a session read back from it.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use switchyard_libsy::Purpose;
+use switchyard_llm_client::CallRecord;
+
+use super::LogWriter;
+use super::stats::Tokens;
+use crate::Route;
+
+const VERSION: u32 = 1;
+
+/// A file with one JSON line for each model call. Clones share it.
+#[derive(Clone)]
+pub struct RoutingLog {
+    path: PathBuf,
+    writer: Arc<LogWriter>,
+}
+
+/// What a caller's headers say about a request.
+#[derive(Default, Serialize)]
+pub(super) struct Labels {
+    pub(super) origin: Option<String>,
+    pub(super) task: Option<String>,
+    pub(super) trial_id: Option<String>,
+    pub(super) session_id: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    v: u32,
+    ts: String,
+    route_id: &'a str,
+    algorithm: &'a str,
+    #[serde(flatten)]
+    labels: &'a Labels,
+    model: &'a str,
+    target: &'a str,
+    tier: &'a str,
+    purpose: Purpose,
+    #[serde(flatten)]
+    tokens: Tokens,
+    total_tokens: u64,
+}
+
+/// The part of a line that totals need.
+#[derive(Deserialize)]
+struct Entry {
+    session_id: String,
+    model: String,
+    #[serde(flatten)]
+    tokens: Tokens,
+}
+
+#[derive(Default, Serialize)]
+struct Totals {
+    calls: u64,
+    #[serde(flatten)]
+    tokens: Tokens,
+}
+
+impl RoutingLog {
+    /// Appends to the file at `path`, which is created with its folders if need be.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        path.parent().map(fs::create_dir_all).transpose()?;
+        let mut file = File::options().read(true).append(true).create(true).open(path)?;
+        let mut last = [b'\n'];
+        if file.metadata()?.len() > 0 {
+            file.seek(SeekFrom::End(-1))?;
+            file.read_exact(&mut last)?;
+        }
+        let writer = LogWriter::new(file)?;
+        if last != [b'\n'] {
+            // A crash tore the last line.
+            writer.push(b"\n");
+        }
+        Ok(Self { path: path.to_owned(), writer })
+    }
+
+    /// Writes the lines that are waiting, now.
+    pub fn drain(&self) {
+        self.writer.drain();
+    }
+
+    pub(super) fn append(&self, route: &Route, labels: &Labels, call: &CallRecord) {
+        let tokens = Tokens::of(call);
+        let line = Line {
+            v: VERSION,
+            ts: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+            route_id: route.id(),
+            algorithm: route.algorithm().name(),
+            labels,
+            model: call.upstream.config().id.as_str(),
+            target: call.upstream.name().as_str(),
+            tier: if call.purpose == Purpose::Judgement { "classifier" } else { "" },
+            purpose: call.purpose,
+            tokens,
+            total_tokens: tokens.total(),
+        };
+        if let Ok(mut line) = serde_json::to_vec(&line) {
+            line.push(b'\n');
+            self.writer.push(&line);
+        }
+    }
+
+    /// Reads the whole file, and skips the lines that it cannot read.
+    pub(crate) fn session_totals(&self, session_id: &str) -> io::Result<Option<Value>> {
+        self.drain();
+        let file = File::open(&self.path)?;
+        let length = file.metadata()?.len();
+        let (mut all, mut models) = (Totals::default(), BTreeMap::<_, Totals>::new());
+        for line in BufReader::new(file.take(length)).split(b'\n') {
+            if let Ok(entry) = serde_json::from_slice::<Entry>(&line?)
+                && entry.session_id == session_id
+            {
+                for totals in [&mut all, models.entry(entry.model).or_default()] {
+                    totals.calls += 1;
+                    totals.tokens.add(entry.tokens);
+                }
+            }
+        }
+        Ok((all.calls > 0).then(|| {
+            json!({
+                "session_id": session_id,
+                "total_calls": all.calls,
+                "total_prompt_tokens": all.tokens.prompt_tokens,
+                "total_cached_tokens": all.tokens.cached_tokens,
+                "total_cache_creation_tokens": all.tokens.cache_creation_tokens,
+                "total_completion_tokens": all.tokens.completion_tokens,
+                "models": models,
+            })
+        }))
+    }
+}

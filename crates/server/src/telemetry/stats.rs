@@ -1,0 +1,284 @@
+//! The totals behind `/v1/stats`, since the start or the last reset.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use switchyard_libsy::{Decision, Purpose};
+use switchyard_llm_client::CallRecord;
+use switchyard_protocol::{ErrorKind, LlmError, ModelId};
+
+use super::{STAGE_SIGNALS, discarded_tokens, lock, milliseconds};
+
+const SAMPLES: usize = 10_000;
+
+#[derive(Default)]
+pub(crate) struct Stats(Mutex<Tally>);
+
+#[derive(Clone, Default)]
+struct Tally {
+    answers: BTreeMap<ModelId, Model>,
+    judgements: BTreeMap<ModelId, Model>,
+    overhead: Latency,
+    overflow_fallbacks: u64,
+    other_fallbacks: u64,
+    stage: Stage,
+    advisor: Advisor,
+}
+
+#[derive(Clone, Default)]
+struct Model {
+    calls: u64,
+    errors: u64,
+    tokens: Tokens,
+    largest_prompt: u64,
+    call_latency: Latency,
+    total_latency: Latency,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Tokens {
+    pub(super) prompt_tokens: u64,
+    pub(super) cached_tokens: u64,
+    pub(super) cache_creation_tokens: u64,
+    pub(super) completion_tokens: u64,
+    pub(super) reasoning_tokens: u64,
+}
+
+#[derive(Clone, Default)]
+struct Latency {
+    count: u64,
+    total: f64,
+    range: Option<(f64, f64)>,
+    recent: VecDeque<f32>,
+}
+
+/// Counts by one name and then another.
+type Breakdown = BTreeMap<String, BTreeMap<String, u64>>;
+
+#[derive(Clone, Default)]
+struct Stage {
+    decisions: Breakdown,
+    /// The count and the sum of each of `STAGE_SIGNALS`.
+    signals: [(u64, f64); STAGE_SIGNALS.len()],
+}
+
+#[derive(Clone, Default)]
+struct Advisor {
+    reviews: Breakdown,
+    failures: BTreeMap<String, u64>,
+    discarded_turns: u64,
+    discarded_tokens: BTreeMap<&'static str, u64>,
+}
+
+impl Stats {
+    pub(crate) fn reset(&self) {
+        *lock(&self.0) = Tally::default();
+    }
+
+    pub(super) fn called(&self, call: &CallRecord, since_request: Duration) {
+        let (mut tally, tokens) = (lock(&self.0), Tokens::of(call));
+        let models = if call.purpose == Purpose::Judgement {
+            &mut tally.judgements
+        } else {
+            &mut tally.answers
+        };
+        let model = models.entry(call.upstream.config().id.clone()).or_default();
+        model.tokens.add(tokens);
+        model.largest_prompt = model.largest_prompt.max(tokens.prompt_tokens);
+        if call.error.is_some() {
+            model.errors += 1;
+        } else {
+            model.calls += 1;
+            model.call_latency.add(call.duration);
+            model.total_latency.add(since_request);
+        }
+    }
+
+    pub(super) fn fell_back(&self, error: &LlmError) {
+        let mut tally = lock(&self.0);
+        match error.kind() {
+            ErrorKind::ContextOverflow => tally.overflow_fallbacks += 1,
+            _ => tally.other_fallbacks += 1,
+        }
+    }
+
+    pub(super) fn decided(&self, decision: &Decision, model: &str, overhead: Duration) {
+        let (mut tally, evidence) = (lock(&self.0), &decision.evidence);
+        tally.overhead.add(overhead);
+        if let ("stage_router", Some(source)) = (&*decision.algorithm, evidence.text("source")) {
+            count(&mut tally.stage.decisions, source, model);
+            for ((count, sum), name) in tally.stage.signals.iter_mut().zip(STAGE_SIGNALS) {
+                if let Some(value) = evidence.number(name) {
+                    (*count, *sum) = (*count + 1, *sum + value);
+                }
+            }
+        }
+        if let (Some(verdict), Some(trigger)) = (evidence.text("verdict"), evidence.text("trigger"))
+        {
+            let advisor = &mut tally.advisor;
+            count(&mut advisor.reviews, verdict, trigger);
+            if let Some(reason) = evidence.text("reason_code") {
+                *advisor.failures.entry(reason.to_owned()).or_default() += 1;
+            }
+            advisor.discarded_turns += u64::from(verdict == "redo");
+            for (kind, tokens) in discarded_tokens(evidence) {
+                let total = advisor.discarded_tokens.entry(kind).or_default();
+                *total = total.saturating_add(tokens);
+            }
+        }
+    }
+
+    pub(crate) fn report(&self) -> Value {
+        // Sorting for percentiles is too slow to do under the lock.
+        let tally = lock(&self.0).clone();
+        let mut report = group(&tally.answers);
+        report["classifier"] = group(&tally.judgements);
+        report["routing_overhead"] = tally.overhead.report();
+        report["routing_fallbacks"] = json!({"context_window": tally.overflow_fallbacks, "unavailable": tally.other_fallbacks});
+        report["algorithm_stats"] = json!({});
+        if !tally.stage.decisions.is_empty() {
+            report["algorithm_stats"]["stage_router"] = tally.stage.report();
+        }
+        if !tally.advisor.reviews.is_empty() {
+            report["algorithm_stats"]["advisor_gate"] = json!({
+                "reviews": breakdown(&tally.advisor.reviews, "by_trigger"),
+                "consult_failures": tally.advisor.failures,
+                "discarded": {"turns": tally.advisor.discarded_turns, "tokens": tally.advisor.discarded_tokens},
+            });
+        }
+        report
+    }
+}
+
+impl Tokens {
+    pub(super) fn of(call: &CallRecord) -> Self {
+        let usage = call.usage.unwrap_or_default();
+        Self {
+            prompt_tokens: usage.input_tokens.unwrap_or(0),
+            cached_tokens: usage.cached_input_tokens.unwrap_or(0),
+            cache_creation_tokens: usage.cache_write_tokens.unwrap_or(0),
+            completion_tokens: usage.output_tokens.unwrap_or(0),
+            reasoning_tokens: usage.reasoning_tokens.unwrap_or(0),
+        }
+    }
+
+    /// The counts are a provider's word, so they may be anything.
+    pub(super) fn add(&mut self, more: Self) {
+        self.prompt_tokens = self.prompt_tokens.saturating_add(more.prompt_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
+        self.cache_creation_tokens =
+            self.cache_creation_tokens.saturating_add(more.cache_creation_tokens);
+        self.completion_tokens = self.completion_tokens.saturating_add(more.completion_tokens);
+        self.reasoning_tokens = self.reasoning_tokens.saturating_add(more.reasoning_tokens);
+    }
+
+    pub(super) fn total(&self) -> u64 {
+        self.prompt_tokens.saturating_add(self.completion_tokens)
+    }
+}
+
+impl Latency {
+    fn add(&mut self, duration: Duration) {
+        let sample = milliseconds(duration);
+        let (least, most) = self.range.unwrap_or((sample, sample));
+        (self.count, self.total) = (self.count + 1, self.total + sample);
+        self.range = Some((least.min(sample), most.max(sample)));
+        if self.recent.len() == SAMPLES {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(sample as f32);
+    }
+
+    fn report(&self) -> Value {
+        let mut sorted = Vec::from(self.recent.clone());
+        sorted.sort_by(f32::total_cmp);
+        let percentile = |percent: usize| {
+            sorted.get(sorted.len() * percent / 100).map_or(0.0, |sample| f64::from(*sample))
+        };
+        let (least, most) = self.range.unwrap_or_default();
+        json!({
+            "count": self.count,
+            "total_ms": rounded(self.total, 2),
+            "min_ms": rounded(least, 2),
+            "max_ms": rounded(most, 2),
+            "avg_ms": share(self.total, self.count, 2),
+            "p50_ms": rounded(percentile(50), 2),
+            "p99_ms": rounded(percentile(99), 2),
+        })
+    }
+}
+
+impl Stage {
+    fn report(&self) -> Value {
+        let mut scoring = json!({"dimensions": {}});
+        for ((count, sum), name) in self.signals.iter().zip(STAGE_SIGNALS) {
+            let parent = if matches!(name, "probability" | "confidence") {
+                &mut scoring
+            } else {
+                &mut scoring["dimensions"]
+            };
+            parent[name] = json!({"count": count, "mean": share(*sum, *count, 4)});
+        }
+        json!({"routing_decisions": breakdown(&self.decisions, "targets"), "scoring": scoring})
+    }
+}
+
+fn group(models: &BTreeMap<ModelId, Model>) -> Value {
+    let (mut calls, mut errors, mut all) = (0, 0, Tokens::default());
+    for model in models.values() {
+        (calls, errors) = (calls + model.calls, errors + model.errors);
+        all.add(model.tokens);
+    }
+    let describe = |(id, model): (&ModelId, &Model)| {
+        let tokens = model.tokens;
+        let mut entry = json!(tokens);
+        entry["calls"] = model.calls.into();
+        entry["errors"] = model.errors.into();
+        entry["total_tokens"] = tokens.total().into();
+        entry["max_observed_context_tokens"] = model.largest_prompt.into();
+        entry["request_pct"] = share(100.0 * model.calls as f64, calls, 2).into();
+        entry["token_pct"] = share(100.0 * tokens.total() as f64, all.total(), 2).into();
+        entry["avg_prompt_tokens"] = share(tokens.prompt_tokens as f64, model.calls, 2).into();
+        entry["avg_completion_tokens"] =
+            share(tokens.completion_tokens as f64, model.calls, 2).into();
+        entry["cache_hit_rate"] =
+            share(tokens.cached_tokens as f64, tokens.prompt_tokens, 4).into();
+        entry["model_call_latency"] = model.call_latency.report();
+        entry["total_latency"] = model.total_latency.report();
+        (id.to_string(), entry)
+    };
+    json!({
+        "total_requests": calls + errors,
+        "total_errors": errors,
+        "total_tokens": {
+            "prompt": all.prompt_tokens,
+            "completion": all.completion_tokens,
+            "cached": all.cached_tokens,
+            "cache_creation": all.cache_creation_tokens,
+            "reasoning": all.reasoning_tokens,
+            "total": all.total(),
+        },
+        "models": models.iter().map(describe).collect::<Map<_, _>>(),
+    })
+}
+
+fn count(counts: &mut Breakdown, outer: &str, inner: &str) {
+    *counts.entry(outer.to_owned()).or_default().entry(inner.to_owned()).or_default() += 1;
+}
+
+fn breakdown(counts: &Breakdown, parts_key: &str) -> Map<String, Value> {
+    let entry = |parts: &BTreeMap<String, u64>| json!({"total": parts.values().sum::<u64>(), parts_key: parts});
+    counts.iter().map(|(name, parts)| (name.clone(), entry(parts))).collect()
+}
+
+fn share(part: f64, whole: u64, decimals: i32) -> f64 {
+    if whole == 0 { 0.0 } else { rounded(part / whole as f64, decimals) }
+}
+
+fn rounded(value: f64, decimals: i32) -> f64 {
+    (value * 10_f64.powi(decimals)).round() / 10_f64.powi(decimals)
+}
