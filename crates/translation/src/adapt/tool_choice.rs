@@ -36,9 +36,8 @@ impl Adapter<'_> {
             if !self.rules.named_tool_choice && choice.name.is_some() {
                 choice.allowed = choice.name.take().into_iter().collect();
             }
-            if !choice.allowed.is_empty()
-                && !(self.rules.allowed_tools && self.rules.named_tool_choice)
-            {
+            let takes_subset = self.rules.allowed_tools && self.rules.named_tool_choice;
+            if !takes_subset && !choice.allowed.is_empty() {
                 let allowed: HashSet<_> = choice.allowed.drain(..).collect();
                 request.tools.retain(|tool| allowed.contains(&tool.name));
                 self.emulated("allowed_tools");

@@ -56,9 +56,10 @@ impl Adapter<'_> {
                 .iter()
                 .rposition(|message| matches!(message.role, Role::User | Role::Tool));
             let mut place = 0..;
-            request
-                .messages
-                .retain_mut(|message| !(place.next() < last_user) | !take(&mut message.one_turn));
+            request.messages.retain_mut(|message| {
+                let is_past = place.next() < last_user;
+                !(take(&mut message.one_turn) && is_past)
+            });
             self.emulated("one_turn_instruction");
         }
         if self.rules.late_instructions != LateInstructions::Anywhere && self.rebuilds() {

@@ -95,7 +95,8 @@ impl StreamDecoder {
             *raw = replace_payload(raw, &tagged);
             payload = Document::parse(tagged).map_err(errors::unreadable)?;
         }
-        if let Err(reported) = self.reader.read(payload.root(), &mut self.read) {
+        let event = payload.root().object().map_err(errors::unreadable)?;
+        if let Err(reported) = self.reader.read(event, &mut self.read) {
             self.read.push(Chunk::Error(reported));
         }
         Ok(())

@@ -1,0 +1,13 @@
+//! The translation crate, through its public interface.
+
+mod conversations;
+mod errors;
+mod features;
+mod gateway;
+mod memory;
+mod profiles;
+mod replies;
+mod requests;
+mod round_trips;
+mod streams;
+mod target_rules;

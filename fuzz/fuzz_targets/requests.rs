@@ -1,0 +1,46 @@
+//! Each request decoder, and every encoder after it: what is sent is a request of its format.
+
+#![no_main]
+
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+use switchyard_fuzz::ENGINE;
+use switchyard_protocol::WireFormat::{self, AnthropicMessages, OpenAiChat, OpenAiResponses};
+use switchyard_translation::{Profile, Target};
+
+static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
+    let profiles = [
+        (OpenAiChat, "generic", "any"),
+        (OpenAiChat, "mistral", "any"),
+        (OpenAiChat, "deepseek", "any"),
+        (OpenAiResponses, "openai", "gpt-5.6"),
+        (OpenAiResponses, "vllm", "any"),
+        (AnthropicMessages, "generic", "any"),
+        (AnthropicMessages, "anthropic", "claude-opus-5"),
+    ];
+    let target = |(format, profile, model): (WireFormat, &str, &str)| {
+        let mut target = Target::new(format);
+        target.profile = Profile::named(profile, &format.id(), model).unwrap();
+        target
+    };
+    profiles.map(target).into()
+});
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let body = Bytes::copy_from_slice(input);
+    for format in WireFormat::ALL {
+        let Ok(request) = ENGINE.decode_request(&format.id(), body.clone()) else { continue };
+        let mut edited = request.llm_request.clone();
+        edited.append_note("A note.");
+        for (request, target) in [&request.llm_request, &edited]
+            .into_iter()
+            .flat_map(|request| TARGETS.iter().map(move |target| (request, target)))
+        {
+            let Ok(sent) = ENGINE.encode_request(request, target) else { continue };
+            if let Err(error) = ENGINE.decode_request(&target.format, sent.body.clone()) {
+                assert!(error.message().contains("nested"), "{error}: {:?}", sent.body);
+            }
+        }
+    }
+});

@@ -1,0 +1,41 @@
+//! What the targets for replies and streams share.
+
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+use futures_executor::block_on;
+use futures_util::{StreamExt, stream};
+use switchyard_protocol::WireFormat;
+use switchyard_translation::{ExchangeContext, Target, TranslationEngine};
+
+pub static ENGINE: LazyLock<TranslationEngine> = LazyLock::new(TranslationEngine::default);
+
+/// Requests whose replies need every kind of restoring: names, freeform input and stop sequences.
+const REQUESTS: [&str; 3] = [
+    r#"{"messages": [], "stop": ["\n", "é!"], "tools": [{"custom": {"name": "a"}}]}"#,
+    r#"{"input": [], "tools": [{"type": "custom", "name": "a"}, {"type": "tool_search", "execution": "client"}]}"#,
+    r#"{"messages": [], "stop_sequences": ["ab"], "tools": [{"name": "a.b"}]}"#,
+];
+
+/// The context of a request from `caller` to `provider`, on a route with several origins or one.
+pub fn context(caller: WireFormat, provider: WireFormat, several_origins: bool) -> ExchangeContext {
+    let body = REQUESTS[WireFormat::ALL.iter().position(|format| *format == caller).unwrap()];
+    let request = ENGINE.decode_request(&caller.id(), body.into()).unwrap().llm_request;
+    let mut target = Target::new(provider);
+    target.several_origins = several_origins;
+    ENGINE.encode_request(&request, &target).unwrap().context
+}
+
+/// What `caller` gets when `wire` arrives from `provider` in reads of `size` bytes.
+pub fn relay(
+    caller: WireFormat,
+    provider: WireFormat,
+    wire: &[u8],
+    size: usize,
+    context: &ExchangeContext,
+) -> Vec<u8> {
+    let reads: Vec<_> = wire.chunks(size).map(|read| Ok(Bytes::copy_from_slice(read))).collect();
+    let events = ENGINE.decode_stream(&provider.id(), stream::iter(reads), context);
+    block_on(ENGINE.encode_stream(&caller.id(), events, context).unwrap().collect::<Vec<_>>())
+        .concat()
+}
