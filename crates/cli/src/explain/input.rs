@@ -1,0 +1,64 @@
+//! Reads request bodies from a file, in whichever format they are.
+
+use std::io::{Read, stdin};
+use std::path::Path;
+
+use anyhow::{Context, anyhow, ensure};
+use bytes::Bytes;
+use serde_json::Deserializer;
+use serde_json::value::RawValue;
+use switchyard_protocol::{BlockKind, FormatId, LlmRequest, Message, WireFormat};
+use switchyard_translation::TranslationEngine;
+
+const GZIP: &[u8] = b"\x1f\x8b";
+
+pub(super) fn requests(path: &Path, format: Option<&str>) -> anyhow::Result<Vec<LlmRequest>> {
+    let formats: Vec<FormatId> = match format {
+        Some(format) => vec![format.into()],
+        None => WireFormat::ALL.iter().map(|format| format.id()).collect(),
+    };
+    let read = || {
+        let bytes = contents(path)?;
+        ensure!(!bytes.starts_with(GZIP), "it is compressed; pipe it through `gunzip` to `-`");
+        let text = str::from_utf8(&bytes).context("it is not UTF-8 text")?;
+        let bodies = Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
+        let requests = bodies.zip(1..).map(|(body, number): (Result<&RawValue, _>, usize)| {
+            let body = bytes.slice_ref(body.context("it is not JSON")?.get().as_bytes());
+            decode(&body, &formats).with_context(|| format!("request {number}"))
+        });
+        let requests = requests.collect::<anyhow::Result<Vec<_>>>()?;
+        ensure!(!requests.is_empty(), "it is empty");
+        Ok(requests)
+    };
+    read().with_context(|| format!("cannot read a request from {}", path.display()))
+}
+
+fn contents(path: &Path) -> std::io::Result<Bytes> {
+    if path != "-" {
+        return std::fs::read(path).map(Bytes::from);
+    }
+    let mut bytes = Vec::new();
+    stdin().read_to_end(&mut bytes)?;
+    Ok(bytes.into())
+}
+
+/// The reading that understands the most. Chat and Messages bodies can pass for each other.
+fn decode(body: &Bytes, formats: &[FormatId]) -> anyhow::Result<LlmRequest> {
+    let (engine, mut readings, mut faults) = (TranslationEngine::default(), Vec::new(), Vec::new());
+    for format in formats {
+        match engine.decode_request(format, body.clone()) {
+            Ok(request) if !request.llm_request.messages.is_empty() => {
+                readings.push(request.llm_request)
+            }
+            Ok(_) => faults.push(format!("as {format}, it has no messages")),
+            Err(error) => faults.push(format!("as {format}, {error}")),
+        }
+    }
+    readings.into_iter().rev().max_by_key(understood).ok_or_else(|| anyhow!(faults.join("; ")))
+}
+
+fn understood(request: &LlmRequest) -> usize {
+    let blocks = request.messages.iter().flat_map(Message::blocks);
+    let known = blocks.filter(|block| !matches!(block.kind, BlockKind::Opaque(_)));
+    known.count() + request.instruction.iter().count()
+}

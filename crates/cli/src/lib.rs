@@ -1,0 +1,48 @@
+//! The `switchyard` command, with a module for each subcommand. It is a library so that the Python
+//! package can install the same command.
+
+mod check;
+mod demo;
+mod explain;
+mod process;
+mod reload;
+mod schema;
+mod serve;
+
+use std::ffi::OsString;
+
+use clap::Parser;
+use switchyard_server::ConfigReport;
+
+/// Picks the right model for each LLM request, and translates between provider formats.
+#[derive(Parser)]
+#[command(name = "switchyard", version)]
+enum Command {
+    /// Run the gateway
+    Serve(serve::Args),
+    /// Report every mistake in a config file
+    Check(check::Args),
+    /// Show which model a route picks for a request, and why
+    Explain(explain::Args),
+    /// Show the gateway at work, with no key, config or network
+    Demo(demo::Args),
+    /// Print the JSON Schema of config files, for editors
+    Schema(schema::Args),
+}
+
+/// Runs the command line `arguments`, program name included, and returns its exit status.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let outcome = match Command::parse_from(arguments) {
+        Command::Serve(args) => serve::run(args),
+        Command::Check(args) => check::run(&args),
+        Command::Explain(args) => explain::run(args),
+        Command::Demo(args) => demo::run(args),
+        Command::Schema(args) => schema::run(&args),
+    };
+    let Err(error) = outcome else { return 0 };
+    match error.downcast_ref::<ConfigReport>() {
+        Some(report) => eprintln!("{report}"),
+        None => eprintln!("error: {error:#}"),
+    }
+    1
+}
