@@ -1,0 +1,116 @@
+//! Runs a built-in algorithm, one step at a time. All waiting is done in Python.
+
+use std::sync::{Arc, Mutex};
+
+use futures_util::{FutureExt, StreamExt, stream};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use serde_json::{Value, json};
+use switchyard_libsy::algorithms::{from_table, table_schemas};
+use switchyard_libsy::{Algorithm, CallLlmRequest, Step, StepStream};
+use switchyard_protocol::{LlmError, LlmResponse, Response};
+
+use crate::error::{Failure, invalid, misconfigured, raise};
+use crate::event::Event;
+use crate::json::{from_python, to_python};
+use crate::locked;
+use crate::neutral::{ReplyData, RequestData};
+
+#[pyclass(frozen, module = "switchyard._native")]
+pub(crate) struct BuiltIn(pub(crate) Arc<dyn Algorithm>);
+
+#[pymethods]
+impl BuiltIn {
+    #[new]
+    fn new(table: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let py = table.py();
+        let table: Value = from_python(table).map_err(|error| misconfigured(error.value(py)))?;
+        let configured = py.detach(|| from_table(table, &[])).map_err(misconfigured)?;
+        Ok(Self(configured.algorithm().clone()))
+    }
+
+    #[getter]
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn start(&self, request: &RequestData, metadata: &Bound<'_, PyAny>) -> PyResult<Run> {
+        let steps = self.0.clone().run_stream(request.with_metadata(metadata)?);
+        Ok(Run(Mutex::new(State { steps, open: None })))
+    }
+}
+
+/// The schema of each kind of table, for the test that holds the typed options to them.
+#[pyfunction]
+pub(crate) fn schemas(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
+    let tables = table_schemas().into_iter().map(|table| {
+        json!({"type": table.name, "subagents": table.takes_subagents, "schema": table.schema})
+    });
+    to_python(py, &tables.collect::<Vec<_>>())
+}
+
+/// A run whose every call is answered before its next step is taken.
+#[pyclass(frozen, module = "switchyard._native")]
+pub(crate) struct Run(Mutex<State>);
+
+struct State {
+    steps: StepStream,
+    open: Option<CallLlmRequest>,
+}
+
+#[pymethods]
+impl Run {
+    /// The next step, as a tuple that starts with its kind.
+    fn step(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        let step = py.detach(|| locked(&self.0).steps.next().now_or_never().flatten());
+        match step.transpose().map_err(raise)? {
+            Some(Step::Decision(decision)) => {
+                ("decision", to_python(py, &decision)?).into_py_any(py)
+            }
+            Some(Step::CallLlm(call)) => {
+                let request = RequestData(call.request.llm_request.clone());
+                let deadline = call.deadline.map(|deadline| deadline.as_secs_f64());
+                let details = to_python(py, &(call.purpose, &call.candidates, deadline))?;
+                locked(&self.0).open = Some(call);
+                ("call", request, details).into_py_any(py)
+            }
+            Some(Step::ReturnToAgent(response)) => {
+                let served = response.served_model().map(ToString::to_string);
+                match response.llm_response {
+                    LlmResponse::Agg(reply) => ("answer", ReplyData(reply), served).into_py_any(py),
+                    // Its events have all arrived, since Python hands over only finished streams.
+                    LlmResponse::Stream(events) => {
+                        let events = events.map(Event).collect::<Vec<_>>().now_or_never();
+                        ("answer", events, served).into_py_any(py)
+                    }
+                }
+            }
+            _ => Err(invalid("the run has ended, or waits for the answer to a call")),
+        }
+    }
+
+    fn respond(&self, reply: &Bound<'_, PyAny>, served_model: Option<&str>) -> PyResult<()> {
+        let mut response: Response = match reply.cast::<ReplyData>() {
+            Ok(reply) => reply.get().0.clone().into(),
+            Err(_) => {
+                let events = stream::iter(reply.extract::<Vec<Event>>()?);
+                LlmResponse::Stream(events.map(|event| event.0).boxed()).into()
+            }
+        };
+        served_model.into_iter().for_each(|model| response.set_served_model(&model.into()));
+        self.settle(Ok(response));
+        Ok(())
+    }
+
+    fn fail(&self, failure: &Failure) {
+        self.settle(Err(failure.0.clone()));
+    }
+}
+
+impl Run {
+    fn settle(&self, outcome: Result<Response, LlmError>) {
+        if let Some(call) = locked(&self.0).open.take() {
+            call.respond(outcome);
+        }
+    }
+}

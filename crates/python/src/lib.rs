@@ -1,0 +1,43 @@
+//! The native part of the Python package, which is private to it. `python/switchyard` is the API.
+
+mod built_in;
+mod error;
+mod event;
+mod hosted;
+mod json;
+mod neutral;
+mod server;
+mod translation;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A panic has reached Python as an exception already, so it need not spoil later calls too.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::built_in::{BuiltIn, Run, schemas};
+    #[pymodule_export]
+    use crate::error::Failure;
+    #[pymodule_export]
+    use crate::event::checked_event;
+    #[pymodule_export]
+    use crate::hosted::{Events, Inbox, Job, Sink};
+    #[pymodule_export]
+    use crate::neutral::{ReplyData, RequestData, read_headers};
+    #[pymodule_export]
+    use crate::server::{Server, main};
+    #[pymodule_export]
+    use crate::translation::{
+        Context, Decoder, Encoder, decode_error, decode_request, decode_response, encode_error,
+        encode_request, encode_response,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const JUDGEMENT_DEADLINE: f64 = switchyard_libsy::Call::JUDGEMENT_DEADLINE.as_secs_f64();
+}

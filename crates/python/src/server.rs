@@ -1,0 +1,84 @@
+//! The gateway, on threads of its own within the Python process.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use switchyard_server::{Gateway, Listener, Loader};
+use tokio::runtime::Runtime;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use crate::error::{invalid, misconfigured};
+use crate::hosted::Inbox;
+use crate::locked;
+
+const BACKLOG: u32 = 4096;
+/// A name look-up that hangs must not hold up the exit.
+const LAST_TASKS: Duration = Duration::from_secs(1);
+
+#[pyclass(frozen, module = "switchyard._native")]
+pub(crate) struct Server {
+    #[pyo3(get)]
+    url: String,
+    #[pyo3(get)]
+    routes: Vec<String>,
+    running: Mutex<Option<Running>>,
+}
+
+struct Running {
+    runtime: Runtime,
+    /// Takes the time that open requests have left.
+    stop: oneshot::Sender<Duration>,
+    serving: JoinHandle<()>,
+}
+
+#[pymethods]
+impl Server {
+    /// Serves `text` if it is given, and else the file at `path`.
+    #[new]
+    fn new(
+        py: Python<'_>,
+        path: PathBuf,
+        text: Option<&str>,
+        port: u16,
+        algorithms: HashMap<String, Py<Inbox>>,
+    ) -> PyResult<Self> {
+        let loader = algorithms.iter().fold(Loader::default(), |loader, (name, inbox)| {
+            loader.with_algorithm(name, inbox.get().algorithm.clone())
+        });
+        py.detach(|| {
+            let runtime = Runtime::new()?;
+            let _entered = runtime.enter();
+            let config = text.map_or_else(|| loader.load(&path), |text| loader.parse(text, &path));
+            let config = config.map_err(misconfigured)?;
+            let routes = config.routes().iter().map(|route| route.id().to_owned()).collect();
+            let listener = Listener::bind(SocketAddr::from(([127, 0, 0, 1], port)), BACKLOG)?;
+            let (url, (stop, stopped)) = (listener.url()?, oneshot::channel());
+            let grace = async { tokio::time::sleep(stopped.await.unwrap_or_default()) };
+            let serving = runtime.spawn(listener.serve(Gateway::new(config), grace));
+            Ok(Self { url, routes, running: Some(Running { runtime, stop, serving }).into() })
+        })
+    }
+
+    fn close(&self, py: Python<'_>, timeout: f64) -> PyResult<()> {
+        let grace = Duration::try_from_secs_f64(timeout).map_err(invalid)?;
+        let running = locked(&self.running).take();
+        py.detach(|| {
+            let Some(Running { runtime, stop, serving }) = running else { return };
+            // Either fails only if the server has stopped already.
+            let _ = (stop.send(grace), runtime.block_on(serving));
+            runtime.shutdown_timeout(LAST_TASKS);
+        });
+        Ok(())
+    }
+}
+
+/// Runs the `switchyard` command, and returns its exit status.
+#[pyfunction]
+pub(crate) fn main(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| switchyard::run(arguments))
+}

@@ -1,0 +1,95 @@
+"""Every exception that Switchyard raises."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any, ClassVar
+
+from . import _native
+from .types import ErrorKind
+
+__all__ = ["ConfigError", "ContextOverflowError", "InvalidRequestError", "LlmError", "SwitchyardError"]
+
+
+class SwitchyardError(Exception):
+    """The root of the tree."""
+
+
+class ConfigError(SwitchyardError, ValueError):
+    """A config file or an algorithm's option cannot be used. The message names the key."""
+
+
+class LlmError(SwitchyardError):
+    """A request was refused, or a model call failed.
+
+    `kind` is the class of failure, `status` the HTTP status that goes with it, `code` a provider's own code, and
+    `param` the request field at fault.
+    """
+
+    _usual_kind: ClassVar[ErrorKind] = "provider"
+
+    def __init__(
+        self,
+        message: str = "the model call failed",
+        *,
+        kind: ErrorKind | None = None,
+        status: int | None = None,
+        code: str | None = None,
+        param: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message, self.kind, self.code, self.param = message, kind or self._usual_kind, code, param
+        details = {"kind": self.kind, "message": message, "status": status, "code": code, "param": param}
+        self._failure = _native.Failure(details)
+        self.status = self._failure.status
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._failure.to_dict(),)
+
+
+class InvalidRequestError(LlmError, ValueError):
+    """A request, reply or argument is malformed. The message names the field."""
+
+    _usual_kind = "invalid_request"
+
+
+class ContextOverflowError(LlmError):
+    """The prompt does not fit the model's context window."""
+
+    _usual_kind = "context_overflow"
+
+
+def _wrap(failure: _native.Failure) -> LlmError:
+    details = failure.to_dict()
+    special = {kind._usual_kind: kind for kind in (InvalidRequestError, ContextOverflowError)}
+    error = special.get(details["kind"], LlmError)(
+        details["message"],
+        kind=details["kind"],
+        status=failure.status,
+        code=details.get("code"),
+        param=details.get("param"),
+    )
+    error._failure = failure
+    return error
+
+
+def _restore(details: dict[str, Any]) -> LlmError:
+    return _wrap(_native.Failure(details))
+
+
+def _classify(cause: BaseException) -> LlmError:
+    """What any exception means for a model call. Those of HTTP clients are known by their shape and names."""
+    if isinstance(cause, LlmError):
+        return cause
+    message, names = str(cause) or type(cause).__name__, " ".join(kind.__name__ for kind in type(cause).__mro__)
+    status = getattr(cause, "status_code", None) or getattr(getattr(cause, "response", None), "status_code", None)
+    if isinstance(status, int) and 400 <= status < 600:
+        error = _wrap(_native.Failure.from_status(status, message))
+    elif isinstance(cause, asyncio.TimeoutError) or "Timeout" in names:
+        error = LlmError(message, kind="timeout")
+    elif "Connect" in names or "Transport" in names:
+        error = LlmError(message, kind="transport")
+    else:
+        error = LlmError(message)
+    error.__cause__ = cause
+    return error

@@ -1,0 +1,95 @@
+"""The options of the built-in algorithms, for type checkers. They are the keys of each route's TOML table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+
+class _TakesSubagents(TypedDict, total=False):
+    subagents: Mapping[str, Any]
+
+
+class Passthrough(_TakesSubagents, total=False):
+    fallbacks: Sequence[str]
+
+
+class Random(TypedDict, total=False):
+    weights: Sequence[float]
+    seed: int
+
+
+class Judge(TypedDict, total=False):
+    base_threshold: float
+    threshold_step: float
+    classify_trigger: Literal["every_request", "user_turn", "new_session"]
+    message_hash_fallback: bool
+    recent_turn_window: int
+    prompt: str
+    response_format_type: Literal["json_schema", "json_object"]
+    max_output_tokens: int
+    judge_timeout_ms: int
+
+
+class JudgeTable(Judge, total=False):
+    target: str
+
+
+class LlmClassifier(Judge, total=False):
+    mode: Literal["capability", "escalation", "custom"]
+    classifier_target: str
+    strong_target: str
+    weak_target: str
+    escalation: Mapping[str, int]
+    models: Mapping[str, Sequence[str]]
+    default_target: str
+    response_schema: str | Mapping[str, Any]
+    policy: Mapping[str, str]
+
+
+class Stage(TypedDict, total=False):
+    confidence_threshold: float
+    recent_turn_window: int
+    capable_hold_turns: int
+    tool_semantics: Mapping[str, Sequence[str]]
+    handoff_notes: Mapping[str, str | bool]
+
+
+class StageTable(Stage, total=False):
+    capable_target: str
+    efficient_target: str
+
+
+class StageRouter(Stage, _TakesSubagents, total=False):
+    picker: Literal["efficient_first", "capable_first"]
+    classifier: JudgeTable
+
+
+class Composite(_TakesSubagents, total=False):
+    classifier: JudgeTable
+    stage: StageTable
+
+
+class PlanExecute(TypedDict, total=False):
+    planning_prompt: str
+    handoff_prompt: str
+    planner_reasoning_as_text: bool
+
+
+class Advisor(TypedDict, total=False):
+    gate_trigger: Literal["no_tool_call", "pattern"]
+    gate_trigger_pattern: str
+    gate_min_tool_results: int
+    gate_stall_turns: int
+    max_reviews: int
+    advisor_max_tokens: int
+    advisor_temperature: float
+    advisor_timeout_ms: int
+    transcript_max_chars: int
+    fail_open: bool
+    reviewer_system_prompt: str
+    redo_feedback_prefix: str
+
+
+class Nothing(TypedDict):
+    pass

@@ -1,0 +1,75 @@
+"""The examples, and the code in the manual and the docstrings."""
+
+import ast
+import asyncio
+import doctest
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import switchyard
+from harness import CHAT, MESSAGES, Script, Turn, answer, events, read, sse
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples/python"
+
+
+@pytest.fixture
+def sdks(upstream, monkeypatch):
+    """Points the official SDKs at the scripted provider."""
+    for vendor, path in (("OPENAI", "/v1"), ("ANTHROPIC", "")):
+        monkeypatch.setenv(f"{vendor}_BASE_URL", upstream.url + path)
+        monkeypatch.setenv(f"{vendor}_API_KEY", "unused")
+
+
+def output(*arguments):
+    return subprocess.check_output([sys.executable, *arguments], text=True, timeout=60)
+
+
+def test_the_host_keeps_a_fingerprint_in_the_same_format(upstream, sdks):
+    marked = [event | {"system_fingerprint": "fp_1"} for event in events(CHAT, Turn(text="hello there"))]
+    upstream.play(Script.stream(sse(CHAT, marked)))
+    printed = [ast.literal_eval(line) for line in output(EXAMPLES / "host.py", "Hi").splitlines()]
+    assert len(printed) > 3 and printed == marked[: len(printed)]
+
+
+def test_the_host_falls_back_to_another_format(upstream, sdks):
+    async def collect():
+        chat = runpy.run_path(str(EXAMPLES / "host.py"))["chat"]
+        return [event async for event in chat({"model": "auto", "messages": [{"role": "user", "content": "Hi"}]})]
+
+    upstream.play(Script.json({"error": {"message": "no"}}, 403), answer(MESSAGES, Turn(text="hello"), stream=True))
+    assert read(CHAT, b"".join(sse(CHAT, asyncio.run(collect()))), stream=True).text == "hello"
+
+
+@pytest.mark.parametrize(("replies", "printed"), [(["Paris"], "Paris"), (["UNSURE", "Lyon"], "Lyon")])
+def test_the_algorithm_asks_the_big_model_only_when_in_doubt(upstream, tmp_path, replies, printed):
+    config = (ROOT / "examples/algorithm/cascade.toml").read_text().replace("http://127.0.0.1:8080", upstream.url)
+    (path := tmp_path / "cascade.toml").write_text(config)
+    upstream.play(*(answer(CHAT, Turn(text=reply)) for reply in replies))
+    assert output(EXAMPLES / "algorithm.py", path, "Where?").endswith(f": {printed}\n")
+    asked = [(seen.body["model"], "UNSURE" in str(seen.body)) for seen in upstream.seen]
+    assert asked == [("small-model", True), ("large-model", False)][: len(replies)]
+
+
+@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL))
+def test_the_python_manual(code):
+    assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0
+
+
+def test_the_routing_manual(tmp_path):
+    manual = (ROOT / "docs/routing.md").read_text()
+    (tmp_path / "switchyard.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
+    (tmp_path / "request.json").write_text('{"model": "agent", "messages": [{"role": "user", "content": "Hi"}]}')
+    for line in re.search(r"```sh\n(.*?)```", manual, re.DOTALL)[1].splitlines():
+        assert "small-model" in subprocess.check_output([sys.executable, "-m", *line.split()], cwd=tmp_path, text=True)
+
+
+@pytest.mark.parametrize("module", [switchyard.libsy, switchyard.translation])
+def test_the_docstrings(module):
+    results = doctest.testmod(module)
+    assert results.attempted and not results.failed
