@@ -66,7 +66,9 @@ class Server:
 
     def ask(self, request: str | RequestLike, *, route: str | None = None) -> str:
         """The text that answers a prompt or a request. `route` defaults to its `model`, or else to the only route."""
-        asked = as_request({"messages": [{"role": "user", "content": request}]} if isinstance(request, str) else request)
+        asked = as_request(
+            {"messages": [{"role": "user", "content": request}]} if isinstance(request, str) else request
+        )
         model = route or asked.llm_request.get("model") or self._only_route()
         sent = translation.encode_request(_FORMAT, Request({**asked.llm_request, "stream": False}), model=model)
         with closing(HTTPConnection(urlsplit(self.url).netloc)) as connection:

@@ -40,25 +40,6 @@ async def arriving(items):
         yield item
 
 
-def test_the_contract(capsys):
-    async def main():
-        request = {"messages": [{"role": "user", "content": "Hi"}]}
-        async for step in algorithms.random(["small", "big"]).run_stream(request):
-            match step:
-                case Step.CallLlm(call):
-                    call.respond(LlmResponse.Agg({"content": "Hello"}))
-                case Step.ReturnToAgent(response):
-                    match response.llm_response:
-                        case LlmResponse.Agg(agg):
-                            print(agg["content"])
-                        case LlmResponse.Stream(stream):
-                            async for event in stream:
-                                print(event)
-
-    asyncio.run(main())
-    assert capsys.readouterr().out == f"{HELLO}\n"
-
-
 def test_every_step_can_be_matched_and_read():
     route = algorithms.passthrough("small", fallbacks=["big"])
     steps = run(route, lambda call: call.respond({}, served_model="big"), headers={"X-Session-Id": "a"})

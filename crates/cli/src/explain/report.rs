@@ -74,7 +74,7 @@ impl<W: Write> Report<W> {
         writeln!(self.out, "Turns decided: {total}")?;
         for (model, turns) in &self.turns_by_model {
             let share = *turns as f64 / total as f64 * 100.0;
-            writeln!(self.out, "  {model:<10} {turns} ({share:.1}%)")?;
+            writeln!(self.out, "  {:<10} {turns} ({share:.1}%)", model.as_str())?;
         }
         let each = self.switches as f64 / self.conversations as f64;
         writeln!(self.out, "Switches: {} ({each:.2} for each conversation)", self.switches)
