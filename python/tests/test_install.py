@@ -34,7 +34,9 @@ asyncio.run(main())
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_installs_and_runs(tmp_path, source):
     def run(program, *arguments):
-        environment = os.environ | {"MATURIN_PEP517_ARGS": "--profile dev --strip"}
+        # In the checkout's own folder, cargo would take a build of the last commit for one of the working tree.
+        build = {"MATURIN_PEP517_ARGS": "--profile dev --strip", "CARGO_TARGET_DIR": f"{os.environ['WHEELS']}-from-git"}
+        environment = os.environ | build
         return subprocess.check_output(
             [tmp_path / "bin" / program, *arguments], cwd=tmp_path, env=environment, text=True
         )
