@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use pyo3::prelude::*;
 use switchyard_server::{Gateway, Listener, Loader};
 use tokio::runtime::Runtime;
@@ -58,7 +59,7 @@ impl Server {
             let routes = config.routes().iter().map(|route| route.id().to_owned()).collect();
             let listener = Listener::bind(SocketAddr::from(([127, 0, 0, 1], port)), BACKLOG)?;
             let (url, (stop, stopped)) = (listener.url()?, oneshot::channel());
-            let grace = async { tokio::time::sleep(stopped.await.unwrap_or_default()) };
+            let grace = stopped.map(|grace| tokio::time::sleep(grace.unwrap_or_default()));
             let serving = runtime.spawn(listener.serve(Gateway::new(config), grace));
             Ok(Self { url, routes, running: Some(Running { runtime, stop, serving }).into() })
         })
