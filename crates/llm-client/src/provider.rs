@@ -29,8 +29,8 @@ pub struct Provider {
     pub(crate) extra_headers: HeaderMap,
     pub(crate) secrets: Secrets,
     pub(crate) pool: Arc<Pool>,
-    /// By model. They live here so that they outlast a reload that leaves the provider as it is.
-    breakers: Mutex<HashMap<String, Arc<Breaker>>>,
+    /// By target and model. They live here to outlast a reload that leaves the provider as it is.
+    breakers: Mutex<HashMap<(String, String), Arc<Breaker>>>,
 }
 
 impl Provider {
@@ -107,10 +107,10 @@ impl Provider {
             == (&other.name, &other.config, &other.key, &other.pool.connector.authorities)
     }
 
-    pub(crate) fn breaker(&self, model: &str) -> Arc<Breaker> {
+    pub(crate) fn breaker(&self, target: &str, model: &str) -> Arc<Breaker> {
         let mut breakers = self.breakers.lock().unwrap_or_else(PoisonError::into_inner);
         breakers
-            .entry(model.to_owned())
+            .entry((target.to_owned(), model.to_owned()))
             .or_insert_with(|| Breaker::new(self.config.breaker).into())
             .clone()
     }

@@ -56,7 +56,7 @@ impl Upstream {
                 .clone()
                 .filter(|text| !text.trim().is_empty())
                 .map(Text::from),
-            breaker: provider.breaker(model),
+            breaker: provider.breaker(name, model),
             credential: provider
                 .key
                 .as_deref()

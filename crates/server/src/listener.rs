@@ -61,6 +61,7 @@ impl Listener {
     }
 
     /// Speaks TLS, with the certificate chain and the private key in these PEM files.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no long C build")]
     pub fn with_tls(self, chain: &Path, key: &Path) -> io::Result<Self> {
         let unreadable = |path: &Path, cause| {
             io::Error::other(format!("cannot read {} as PEM: {cause}", path.display()))

@@ -168,6 +168,7 @@ fn authorities(config: &ClientConfig) -> Result<Vec<CertificateDer<'static>>, Se
     if found.is_empty() { Err(unusable("holds no PEM certificate")) } else { Ok(found) }
 }
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no long C build")]
 fn tls_connector(authorities: Vec<CertificateDer<'static>>) -> Result<TlsConnector, rustls::Error> {
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = Verifier::new_with_extra_roots(authorities, crypto.clone())?;

@@ -1,0 +1,35 @@
+//! Subcommands that run to an end.
+
+use crate::{noop, switchyard};
+
+#[test]
+fn the_demo_crosses_every_format_and_exits() {
+    let output = switchyard(&["demo", "--once"]).output().unwrap();
+    let shown = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    for words in
+        ["scripted provider", "run_tests({})", "The tests say: parse_empty_input", "Return early"]
+    {
+        assert!(shown.contains(words), "{shown}");
+    }
+}
+
+#[test]
+fn check_lists_the_routes_or_names_the_cause() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("routes.toml");
+    let check = |contents: &[u8]| {
+        std::fs::write(&path, contents).unwrap();
+        let output = switchyard(&["check", "--config"]).arg(&path).output().unwrap();
+        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    assert_eq!(check(noop("one").as_bytes()), (Some(0), "server OK: one\n".to_owned()));
+    for (contents, cause) in [
+        (&b"\xff\xfes\0"[..], "save it as UTF-8"),
+        (b"", "schema_version"),
+        ("id = “x”".as_bytes(), "straight quotes"),
+    ] {
+        let (code, said) = check(contents);
+        assert!(code == Some(1) && said.contains(cause), "{said}");
+    }
+}

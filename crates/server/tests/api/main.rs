@@ -1,0 +1,8 @@
+//! The gateway through its public interface, against providers and proxies on loopback.
+
+mod agents;
+mod config;
+mod embedding;
+mod limits;
+mod networks;
+mod support;
