@@ -8,6 +8,7 @@ mod process;
 mod reload;
 mod schema;
 mod serve;
+mod translate;
 
 use std::ffi::OsString;
 
@@ -24,6 +25,8 @@ enum Command {
     Check(check::Args),
     /// Show which model a route picks for a request, and why
     Explain(explain::Args),
+    /// Convert a request, a reply or a stream to another format, offline
+    Translate(translate::Args),
     /// Show the gateway at work, with no key, config or network
     Demo(demo::Args),
     /// Print the JSON Schema of config files, for editors
@@ -36,6 +39,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Serve(args) => serve::run(args),
         Command::Check(args) => check::run(&args),
         Command::Explain(args) => explain::run(args),
+        Command::Translate(args) => translate::run(&args),
         Command::Demo(args) => demo::run(args),
         Command::Schema(args) => schema::run(&args),
     };

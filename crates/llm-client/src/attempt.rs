@@ -84,8 +84,8 @@ impl Attempt<'_> {
         let mut error = self.engine.decode_error(provider.format(), status.as_u16(), body);
         if error.kind() == ErrorKind::Authentication && !provider.config.forward_auth {
             // The caller would otherwise look for the fault in its own key.
-            let message = format!("{} refused the gateway's key: {error}", provider.pool.label);
-            error = error.with_message(message);
+            error =
+                error.with_context(&format!("{} refused the gateway's key", provider.pool.label));
         }
         Err(recovery::with_advice(error, response.headers()))
     }

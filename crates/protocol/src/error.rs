@@ -189,6 +189,12 @@ impl LlmError {
         self
     }
 
+    /// Puts `context` before the message. A caller of the provider's format still gets its body.
+    pub fn with_context(mut self, context: &str) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
     /// Sets [`status`](Self::status).
     pub fn with_status(mut self, status: u16) -> Self {
         self.0.status = Some(status);

@@ -40,6 +40,7 @@ impl Identity {
         format!("llm_clients.p.ca_file = '{}'\n", self.file("cert").display())
     }
 
+    #[allow(deprecated, reason = "the gateway itself uses ring")]
     async fn provider(&self) -> Provider {
         let key = PrivateKeyDer::Pkcs8(self.certified.signing_key.serialize_der().into());
         let builder = rustls::ServerConfig::builder().with_no_client_auth();

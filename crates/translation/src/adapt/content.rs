@@ -57,7 +57,10 @@ impl Adapter<'_> {
                     return Err(self.refuse("input_audio", "cannot hear audio"));
                 }
                 BlockKind::Audio(audio) => {
-                    self.check_source(audio, "input_audio", !self.translating)?
+                    self.check_source(audio, "input_audio", !self.translating)?;
+                    if self.translating && audio.media_type.is_none() {
+                        audio.media_type = audio_type(&audio.source).map(Text::from);
+                    }
                 }
                 BlockKind::ToolCall(call) if self.translating => self.fit_arguments(call),
                 BlockKind::ToolResult(result) => self.fit_result(result)?,
@@ -165,6 +168,14 @@ impl Adapter<'_> {
 fn is_only_billing_line(block: &Block) -> bool {
     block.is_billing_line()
         && block.as_text().is_some_and(|text| !text.to_str().trim().contains('\n'))
+}
+
+/// The type of inline audio that came without one, by its first bytes.
+fn audio_type(source: &MediaSource) -> Option<&'static str> {
+    let MediaSource::Base64(data) = source else { return None };
+    let marks = [("UklG", "audio/wav"), ("T2dn", "audio/ogg"), ("Zkxh", "audio/flac")];
+    let marked = marks.into_iter().find(|(mark, _)| data.starts_with(mark));
+    Some(marked.map_or("audio/mpeg", |(_, media_type)| media_type))
 }
 
 /// A media type without its parameters.

@@ -143,7 +143,6 @@ impl ChunkReader {
             return Ok(());
         };
         let mut stop = Stop::from(match &*reason {
-            "tool_calls" | "function_call" if !self.calls.is_empty() => StopReason::ToolUse,
             "length" | "model_length" => StopReason::MaxTokens,
             "content_filter" => StopReason::ContentFilter,
             "error" | "insufficient_system_resource" | "aborted" | "abort" => {
@@ -153,7 +152,8 @@ impl ChunkReader {
                     format!("the provider stopped with the reason `{reason}`"),
                 ));
             }
-            _ if !self.calls.is_empty() => StopReason::ToolUse,
+            // Some servers send an empty entry in `tool_calls` with every piece of text.
+            _ if self.calls.iter().any(|call| !call.name.is_empty()) => StopReason::ToolUse,
             _ => StopReason::EndTurn,
         });
         stop.sequence = choice

@@ -218,14 +218,18 @@ fn part(node: Node<'_>) -> Result<Block, JsonError> {
                 media
             }
         })),
-        "input_audio" => {
-            let audio = inner("input_audio")?;
-            let mut media = Media::new(MediaSource::Base64(audio.required("data")?));
-            let format = audio.optional::<String>("format")?;
-            media.media_type =
-                format.map(|format| format!("audio/{}", format.replace("mp3", "mpeg")).into());
-            Some(BlockKind::Audio(Box::new(media)))
-        }
+        // Mistral takes the data alone, with no format.
+        "input_audio" => Some(BlockKind::Audio(Box::new(match node.find("input_audio") {
+            Some(data) => Media::new(MediaSource::Base64(data)),
+            None => {
+                let audio = inner("input_audio")?;
+                let mut media = Media::new(MediaSource::Base64(audio.required("data")?));
+                let format = audio.optional::<String>("format")?;
+                media.media_type =
+                    format.map(|format| format!("audio/{}", format.replace("mp3", "mpeg")).into());
+                media
+            }
+        }))),
         "file" => node
             .enter("file")?
             .map(openai::read_file)

@@ -379,6 +379,11 @@ fn write_part(block: &Block, out: &mut Writer<'_>) {
         BlockKind::Document(file) => {
             part("file", &|out| openai::write_file(file, "file_data", out))
         }
+        BlockKind::Audio(audio) if audio.media_type.is_none() => out.object_item(|out| {
+            out.member("type", "input_audio");
+            out.member("input_audio", openai::Url(audio));
+            openai::write_part_details(block, &FORMAT, out);
+        }),
         BlockKind::Audio(audio) => part("input_audio", &|out| write_audio(audio, out)),
         BlockKind::Opaque(opaque) => out.item(opaque.raw()),
         _ => {}

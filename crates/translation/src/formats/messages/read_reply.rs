@@ -58,13 +58,15 @@ struct Counts {
 impl Counts {
     fn update(&mut self, counts: Node<'_>) -> Usage {
         let usage = &mut self.usage;
-        // Some servers repeat the input as zero at the end.
-        let latest = |name, known: Option<u64>| {
-            counts.find(name).filter(|count| *count > 0 || known.is_none()).or(known)
-        };
-        self.uncached = latest("input_tokens", self.uncached);
-        usage.cached_input_tokens = latest("cache_read_input_tokens", usage.cached_input_tokens);
-        usage.cache_write_tokens = latest("cache_creation_input_tokens", usage.cache_write_tokens);
+        let given = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"]
+            .map(|name| counts.find::<u64>(name));
+        // Some servers repeat the whole input as zero at the end.
+        if self.uncached.is_none() || given.iter().flatten().any(|count| *count > 0) {
+            let [uncached, read, written] = given;
+            self.uncached = uncached.or(self.uncached);
+            usage.cached_input_tokens = read.or(usage.cached_input_tokens);
+            usage.cache_write_tokens = written.or(usage.cache_write_tokens);
+        }
         usage.output_tokens = counts.find("output_tokens").or(usage.output_tokens);
         usage.reasoning_tokens = counts
             .get("output_tokens_details")

@@ -1,0 +1,146 @@
+//! `switchyard translate`.
+
+use std::fs;
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt, stream};
+use switchyard_protocol::{ErrorKind, FormatId, LlmError, LlmRequest};
+use switchyard_translation::{ExchangeContext, Profile, Target, TranslationEngine};
+
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The input's format: openai_chat, openai_responses or anthropic_messages
+    #[arg(long, value_name = "FORMAT")]
+    from: String,
+    /// The format to write
+    #[arg(long, value_name = "FORMAT")]
+    to: String,
+    /// What the input is [default: told from its shape]
+    #[arg(long)]
+    kind: Option<Kind>,
+    /// Fit a request to this server's rules
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Name this model in a request, and follow its rules
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// The input [default: standard input]
+    file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    Request,
+    /// A whole reply or an error body
+    Reply,
+    /// Server-sent events
+    Stream,
+}
+
+struct Translator {
+    engine: TranslationEngine,
+    from: FormatId,
+    to: FormatId,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let translator = Translator {
+        engine: TranslationEngine::default(),
+        from: args.from.as_str().into(),
+        to: args.to.as_str().into(),
+    };
+    translator.engine.http(&translator.from).and(translator.engine.http(&translator.to))?;
+    let input = read(args)?;
+    match args.kind.unwrap_or_else(|| translator.kind_of(&input)) {
+        Kind::Request => translator.request(input, args),
+        Kind::Reply => print_line(&translator.reply(input)?),
+        Kind::Stream => translator.stream(input),
+    }
+}
+
+fn read(args: &Args) -> anyhow::Result<Bytes> {
+    let mut input = Vec::new();
+    match args.file.as_ref().filter(|path| path.as_os_str() != "-") {
+        Some(path) => {
+            input = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?
+        }
+        None => _ = io::stdin().read_to_end(&mut input).context("cannot read standard input")?,
+    }
+    let input = Bytes::from(input);
+    str::from_utf8(&input).context("the input is not UTF-8 text; save it as UTF-8")?;
+    if input.trim_ascii().is_empty() {
+        bail!("the input is empty; give a request, a reply or a stream");
+    }
+    Ok(input.slice_ref(input.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&input)))
+}
+
+fn print_line(body: &[u8]) -> anyhow::Result<()> {
+    Ok(io::stdout().write_all(&[body.trim_ascii_end(), b"\n"].concat())?)
+}
+
+impl Translator {
+    fn kind_of(&self, input: &Bytes) -> Kind {
+        let opens_with = |start: &str| input.trim_ascii_start().starts_with(start.as_bytes());
+        if ["data:", "event:", "id:", "retry:", ":"].into_iter().any(opens_with) {
+            Kind::Stream
+        } else if self.reply(input.clone()).is_ok() {
+            Kind::Reply
+        } else {
+            Kind::Request
+        }
+    }
+
+    fn request(&self, input: Bytes, args: &Args) -> anyhow::Result<()> {
+        let request = self.engine.decode_request(&self.from, input)?.llm_request;
+        let encoded = self.engine.encode_request(&request, &self.target(&request, args)?)?;
+        encoded.diagnostics.iter().for_each(|diagnostic| eprintln!("{diagnostic}"));
+        print_line(&encoded.body)
+    }
+
+    fn target(&self, request: &LlmRequest, args: &Args) -> anyhow::Result<Target> {
+        let model = args.model.as_deref().or(request.model.as_deref()).unwrap_or_default();
+        let mut target = Target::new(self.to.clone());
+        target.model.clone_from(&args.model);
+        target.profile = match &args.profile {
+            Some(name) => Profile::named(name, &self.to, model)?,
+            None => Profile::recognise(&self.to, "", model),
+        };
+        Ok(target)
+    }
+
+    fn reply(&self, input: Bytes) -> Result<Bytes, LlmError> {
+        let context = ExchangeContext::default();
+        match self.engine.decode_response(&self.from, input, &context) {
+            Ok(reply) => self.engine.encode_response(&self.to, &reply, &context),
+            Err(error) if error.kind() == ErrorKind::Decode => Err(error),
+            Err(reported) => Ok(self.engine.encode_error(&self.to, &reported).1),
+        }
+    }
+
+    /// Writes what it can, and fails if the stream is cut or unreadable.
+    fn stream(&self, mut input: Bytes) -> anyhow::Result<()> {
+        // Editors drop the blank line that ends the last event.
+        if ![&b"\n\n"[..], b"\r\n\r\n"].iter().any(|end| input.ends_with(end)) {
+            input = [input.trim_ascii_end(), b"\n\n"].concat().into();
+        }
+        let context = ExchangeContext::default();
+        let events = self.engine.decode_stream(&self.from, stream::iter([Ok(input)]), &context);
+        let events: Vec<_> = events.collect().now_or_never().context("the input is all there")?;
+        let (mut encoder, mut frames) =
+            (self.engine.stream_encoder(&self.to, &context)?, Vec::new());
+        events.iter().for_each(|event| encoder.push(event, &mut frames));
+        encoder.finish(&mut frames);
+        io::stdout().write_all(&frames)?;
+        match events.iter().find_map(|event| event.error()) {
+            Some(error) if matches!(error.kind(), ErrorKind::Decode | ErrorKind::Transport) => {
+                Err(error.clone().into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
