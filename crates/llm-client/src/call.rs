@@ -38,15 +38,14 @@ impl LlmClient {
                 None if !passed_over.is_empty() && call.purpose != Purpose::Judgement => {
                     passed_over.remove(0).1
                 }
-                None => {
-                    let message = "every target of this call is out after repeated failures";
-                    return Err(
-                        failure.unwrap_or_else(|| LlmError::new(ErrorKind::Overloaded, message))
-                    );
-                }
+                None => return Err(failure.unwrap_or_else(|| why_passed(false))),
             };
-            if let (Some(observer), Some(error)) = (&caller.observer, &failure) {
-                observer.fell_back(error);
+            if let Some(observer) = &caller.observer {
+                let skipped =
+                    passed_over.first().filter(|_| upstream.name() != &call.candidates[0]);
+                let cause =
+                    failure.clone().or_else(|| skipped.map(|(small, _)| why_passed(*small)));
+                cause.iter().for_each(|cause| observer.fell_back(cause));
             }
             let open = OpenCall::new(upstream.clone(), call.purpose, caller.observer.clone());
             let deadline = upstream.provider.deadline(open.started).into_iter().chain(limit).min();
@@ -65,6 +64,14 @@ impl LlmClient {
                 failure = Some(error);
             }
         }
+    }
+}
+
+fn why_passed(is_too_small: bool) -> LlmError {
+    if is_too_small {
+        LlmError::new(ErrorKind::ContextOverflow, "the request is larger than the target's window")
+    } else {
+        LlmError::new(ErrorKind::Overloaded, "the target is out after repeated failures")
     }
 }
 
