@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
-use switchyard_protocol::{ModelId, Usage};
+use switchyard_protocol::ModelId;
 
-use crate::ScopedStore;
+use crate::{Price, ScopedStore};
 
 /// The store, the clock and the targets for a run. Each has a default.
 #[derive(Clone, Default)]
@@ -58,37 +57,4 @@ pub struct TargetInfo {
     pub context_window: Option<u64>,
     /// What it charges.
     pub price: Option<Price>,
-}
-
-/// A model's prices, in dollars for a million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Price {
-    /// Prompt tokens that are not cached.
-    pub input: f64,
-    /// Reply tokens, reasoning included.
-    pub output: f64,
-    /// Prompt tokens that are read from the cache. Defaults to `input`.
-    pub cached_input: Option<f64>,
-    /// Prompt tokens that are written to the cache. Defaults to `input`.
-    pub cache_write: Option<f64>,
-}
-
-impl Price {
-    /// Prices with no discount or surcharge for the cache.
-    pub fn new(input: f64, output: f64) -> Self {
-        Self { input, output, cached_input: None, cache_write: None }
-    }
-
-    /// The cost of `usage`, in dollars.
-    pub fn cost(&self, usage: &Usage) -> f64 {
-        let parts = [
-            (Some(usage.uncached_input_tokens()), self.input),
-            (usage.cached_input_tokens, self.cached_input.unwrap_or(self.input)),
-            (usage.cache_write_tokens, self.cache_write.unwrap_or(self.input)),
-            (usage.output_tokens, self.output),
-        ];
-        parts.iter().map(|(tokens, price)| tokens.unwrap_or(0) as f64 * price).sum::<f64>() / 1e6
-    }
 }

@@ -31,13 +31,15 @@ pub mod algorithms;
 mod context;
 mod decision;
 mod driver;
+mod price;
 mod step;
 mod store;
 
 pub use algorithm::Algorithm;
 pub use async_trait::async_trait;
-pub use context::{Clock, Price, RunContext, SystemClock, TargetInfo};
+pub use context::{Clock, RunContext, SystemClock, TargetInfo};
 pub use decision::{Decision, Evidence, EvidenceValue};
 pub use driver::Driver;
+pub use price::{LongPrompt, Price};
 pub use step::{Call, CallLlmRequest, Purpose, Step, StepStream};
 pub use store::{MemoryStore, ScopedStore, Store, StoreError};

@@ -90,12 +90,16 @@ async fn call_target(
         })?;
     upstream.breaker.succeed();
     open.record.first_content = Some(open.started.elapsed());
+    open.record.estimated_input_tokens = request.estimated_tokens();
     let EncodedRequest { context, diagnostics, .. } = encoded;
     let served = Served { upstream: Arc::clone(&open.record.upstream), headers, diagnostics };
     let store = caller.store.as_ref().filter(|_| open.record.purpose != Purpose::Judgement);
     let mut response = Response::from(match reply {
         Reply::Whole(reply) => {
-            open.record.usage = reply.usage;
+            (open.record.usage, open.record.is_complete) = (reply.usage, true);
+            if open.record.is_estimated() {
+                reply.clone().into_chunks().for_each(|chunk| open.record.note_content(&chunk));
+            }
             if let Some(store) = store {
                 remember(store.clone(), context.take_memories()).await;
             }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use switchyard_libsy::Price;
 use switchyard_protocol::{FormatId, ModelId};
 
 /// A server that answers model calls, and the account to use there.
@@ -101,6 +102,8 @@ pub struct TargetConfig {
     pub reasoning_effort: Option<String>,
     /// The most tokens that the model takes. A plainly larger request tries other targets first.
     pub context_window: Option<NonZeroU64>,
+    /// What it charges, in dollars for a million tokens.
+    pub price: Option<Price>,
     /// The kind of server, in place of the client's.
     pub profile: Option<String>,
     /// Changes to single rules of the profile, after the client's.

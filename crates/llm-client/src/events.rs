@@ -88,10 +88,11 @@ impl Events {
                     self.call = None;
                 }
                 LlmResponseChunk::End => {
+                    record.is_complete = true;
                     self.call = None;
                     return true;
                 }
-                _ => {}
+                content => record.note_content(content),
             }
         }
         false

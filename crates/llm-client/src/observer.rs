@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use switchyard_libsy::{Decision, Purpose};
-use switchyard_protocol::{LlmError, Usage};
+use switchyard_protocol::{LlmError, LlmResponseChunk, Usage};
 use switchyard_translation::Diagnostic;
 use tokio::time::Instant;
 
 use crate::Upstream;
+
+const BYTES_PER_TOKEN: usize = 4;
 
 /// Hears of the work for one request. Its methods run on the request's path, so must not wait.
 #[allow(unused_variables, reason = "the defaults do nothing")]
@@ -46,6 +48,39 @@ pub struct CallRecord {
     pub usage: Option<Usage>,
     /// Why it failed.
     pub error: Option<LlmError>,
+    /// Whether the reply was read to its end.
+    pub is_complete: bool,
+    pub(crate) estimated_input_tokens: u64,
+    pub(crate) reply_bytes: usize,
+}
+
+impl CallRecord {
+    /// The tokens to pay for: none for a call that gave no content. What the provider did not
+    /// report, as when a stream is cut, is estimated from the size of the text.
+    pub fn billed_usage(&self) -> Usage {
+        let mut usage = self.usage.unwrap_or_default();
+        if self.is_estimated() {
+            usage.input_tokens.get_or_insert(self.estimated_input_tokens);
+            let written = self.reply_bytes.div_ceil(BYTES_PER_TOKEN) as u64;
+            usage.output_tokens = usage.output_tokens.max(Some(written));
+        }
+        usage
+    }
+
+    /// Whether [`billed_usage`](Self::billed_usage) is partly an estimate.
+    pub fn is_estimated(&self) -> bool {
+        let is_whole = |usage: Usage| usage.input_tokens.and(usage.output_tokens).is_some();
+        self.first_content.is_some() && !(self.is_complete && self.usage.is_some_and(is_whole))
+    }
+
+    /// The cost in dollars, unless the target's price is unknown.
+    pub fn cost(&self) -> Option<f64> {
+        Some(self.upstream.config().price?.cost(&self.billed_usage()))
+    }
+
+    pub(crate) fn note_content(&mut self, chunk: &LlmResponseChunk) {
+        self.reply_bytes += chunk.delta().map_or(0, |text| text.escaped().len());
+    }
 }
 
 /// A call under way. It is reported when dropped, so that no way of ending goes uncounted.
@@ -69,6 +104,9 @@ impl OpenCall {
             duration: Duration::ZERO,
             usage: None,
             error: None,
+            is_complete: false,
+            estimated_input_tokens: 0,
+            reply_bytes: 0,
         };
         Self { record, started: Instant::now(), observer }
     }

@@ -42,6 +42,9 @@ impl Upstream {
         if effort == Some("") {
             return Err(SettingError::new("reasoning_effort", "must not be blank"));
         }
+        if config.price.is_some_and(|price| !price.is_valid()) {
+            return Err(SettingError::new("price", "must hold numbers that are 0 or more"));
+        }
         let mut target = Target::new(provider.format().clone());
         target.model = Some(model.to_owned());
         target.origin = provider.config.origin.as_ref().unwrap_or(&provider.name).clone();

@@ -18,6 +18,7 @@ mod gateway;
 mod guard;
 mod intake;
 mod listener;
+mod prices;
 mod reply;
 mod route;
 mod streaming;

@@ -35,6 +35,7 @@ impl Route {
         let targets = client.upstreams().iter().map(|upstream| {
             let mut info = TargetInfo::default();
             info.context_window = upstream.config().context_window.map(Into::into);
+            info.price = upstream.config().price;
             (upstream.name().clone(), info)
         });
         let targets = Arc::new(targets.collect());

@@ -1,6 +1,7 @@
 //! The keys that the server reads itself. Clients, targets and algorithms own theirs.
 
 use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,8 @@ pub(super) struct FileKeys {
     pub(super) default_route: Option<String>,
     /// The entry of `llm_clients` that gets requests for unknown paths.
     pub(super) fallback_client: Option<String>,
+    /// A JSON file of prices in LiteLLM's format, for targets that have no `price`.
+    pub(super) price_file: Option<PathBuf>,
     /// Limits and access.
     server: Option<Map<String, Value>>,
     /// The providers, by name.

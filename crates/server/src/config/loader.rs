@@ -13,6 +13,7 @@ use super::keys::FileKeys;
 use super::report::Mistakes;
 use super::table::Table;
 use super::{Config, ConfigReport, ServerKeys, routes};
+use crate::prices::Prices;
 
 type Variables = dyn Fn(&str) -> Option<String> + Send + Sync;
 /// By name. An entry with mistakes is there but empty, so that what names it is not blamed too.
@@ -88,8 +89,14 @@ impl Loader {
         let providers = entries(&file, "llm_clients", mistakes, |table, mistakes| {
             self.provider(table, folder, mistakes)
         });
+        let price_file = keys.as_ref().and_then(|keys| keys.price_file.as_ref());
+        let prices = price_file.map_or_else(Prices::default, |name| {
+            Prices::with_file(&folder.join(name))
+                .map_err(|error| mistakes.add(file.span_of(&["price_file"]), error, None))
+                .unwrap_or_default()
+        });
         let targets = entries(&file, "targets", mistakes, |table, mistakes| {
-            upstream(table, &providers, &server, mistakes)
+            upstream(table, &providers, &server, &prices, mistakes)
         });
         let tables = file.tables("routes", mistakes);
         let routes = routes::resolve(self, &tables, &targets, mistakes);
@@ -186,11 +193,13 @@ fn upstream(
     table: &Table<'_>,
     providers: &Entries<Arc<Provider>>,
     server: &ServerKeys,
+    prices: &Prices,
     mistakes: &mut Mistakes,
 ) -> Option<Upstream> {
-    let config: TargetConfig = table.read(mistakes)?;
+    let mut config: TargetConfig = table.read(mistakes)?;
     let provider =
         find(providers, "client", &config.llm_client, table.span_of(&["llm_client"]), mistakes)?;
+    config.price = config.price.or_else(|| prices.find(&provider, config.id.as_str()));
     let mut upstream = checked(Upstream::new(&table.name, config, provider), table, mistakes)?;
     upstream.target_mut().max_event_bytes = server.max_event_bytes.get();
     Some(upstream)

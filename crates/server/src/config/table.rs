@@ -161,6 +161,7 @@ fn holds(value: &Spanned<DeValue<'_>>, span: &Range<usize>) -> bool {
 fn plain(expected: &str) -> &str {
     match expected {
         "u32" => "a whole number, without quotes",
+        "f64" => "a number, without quotes or a currency sign",
         "a boolean" => "`true` or `false`, without quotes",
         "a sequence" => "a list",
         _ if expected.starts_with("a nonzero") => "a whole number above 0, without quotes",

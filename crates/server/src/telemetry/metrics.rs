@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use prometheus_client::encoding::text::{encode, encode_registry};
@@ -44,6 +44,7 @@ pub(crate) struct Metrics {
     errors: Counters<1>,
     /// In the order of the fields of `Tokens`.
     tokens: [Counters<1>; 5],
+    cost: Family<Labels<1>, Counter<f64, AtomicU64>>,
     call_latency: Histograms<1>,
     total_latency: Histograms<1>,
     llm_calls: Counters<3>,
@@ -80,6 +81,7 @@ impl Default for Metrics {
             errors: add(r, "errors", "Answer calls that failed"),
             tokens: ["prompt", "cached", "cache_creation", "completion", "reasoning"]
                 .map(|kind| add(r, &format!("{kind}_tokens"), "Tokens of answer calls")),
+            cost: add(r, "cost_usd", "Dollars spent on models with a known price, judges too"),
             call_latency: histograms(
                 r,
                 "model_call_latency_ms",
@@ -237,6 +239,9 @@ impl Metrics {
         self.llm_call_duration.get_or_create(&labels).observe(milliseconds(call.duration));
         if call.retries > 0 && !has_failed {
             self.retry_recovered.inc();
+        }
+        if let Some(cost) = call.cost() {
+            self.cost.get_or_create(&[label("model", model)]).inc_by(cost);
         }
         if call.purpose == Purpose::Judgement {
             return;

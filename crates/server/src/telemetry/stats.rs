@@ -33,6 +33,7 @@ struct Model {
     calls: u64,
     errors: u64,
     tokens: Tokens,
+    spend: Spend,
     largest_prompt: u64,
     call_latency: Latency,
     total_latency: Latency,
@@ -46,6 +47,14 @@ pub(super) struct Tokens {
     pub(super) cache_creation_tokens: u64,
     pub(super) completion_tokens: u64,
     pub(super) reasoning_tokens: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Spend {
+    /// Of the calls that have a price.
+    dollars: Option<f64>,
+    unpriced_calls: u64,
+    estimated_calls: u64,
 }
 
 #[derive(Clone, Default)]
@@ -88,6 +97,7 @@ impl Stats {
         };
         let model = models.entry(call.upstream.config().id.clone()).or_default();
         model.tokens.add(tokens);
+        model.spend.add(Spend::of(call));
         model.largest_prompt = model.largest_prompt.max(tokens.prompt_tokens);
         if call.error.is_some() {
             model.errors += 1;
@@ -136,7 +146,11 @@ impl Stats {
         // Sorting for percentiles is too slow to do under the lock.
         let tally = lock(&self.0).clone();
         let mut report = group(&tally.answers);
+        // Unlike the tokens beside it, the top total is of judges too.
+        Spend::sum(tally.answers.values().chain(tally.judgements.values()))
+            .write("total_cost_usd", &mut report);
         report["classifier"] = group(&tally.judgements);
+        Spend::sum(tally.judgements.values()).write("total_cost_usd", &mut report["classifier"]);
         report["routing_overhead"] = tally.overhead.report();
         report["routing_fallbacks"] = json!({"context_window": tally.overflow_fallbacks, "unavailable": tally.other_fallbacks});
         report["algorithm_stats"] = json!({});
@@ -178,6 +192,36 @@ impl Tokens {
 
     pub(super) fn total(&self) -> u64 {
         self.prompt_tokens.saturating_add(self.completion_tokens)
+    }
+}
+
+impl Spend {
+    fn of(call: &CallRecord) -> Self {
+        let (cost, is_billed) = (call.cost(), call.first_content.is_some());
+        Self {
+            dollars: cost.filter(|_| is_billed),
+            unpriced_calls: (is_billed && cost.is_none()).into(),
+            estimated_calls: call.is_estimated().into(),
+        }
+    }
+
+    fn sum<'a>(models: impl Iterator<Item = &'a Model>) -> Self {
+        let mut sum = Self::default();
+        models.for_each(|model| sum.add(model.spend));
+        sum
+    }
+
+    fn add(&mut self, more: Self) {
+        self.dollars = self.dollars.into_iter().chain(more.dollars).reduce(|a, b| a + b);
+        self.unpriced_calls += more.unpriced_calls;
+        self.estimated_calls += more.estimated_calls;
+    }
+
+    fn write(&self, key: &str, report: &mut Value) {
+        let dollars = self.dollars.or((self.unpriced_calls == 0).then_some(0.0));
+        report[key] = dollars.map(|dollars| rounded(dollars, 10)).into();
+        report["unpriced_calls"] = self.unpriced_calls.into();
+        report["estimated_calls"] = self.estimated_calls.into();
     }
 }
 
@@ -236,6 +280,7 @@ fn group(models: &BTreeMap<ModelId, Model>) -> Value {
     let describe = |(id, model): (&ModelId, &Model)| {
         let tokens = model.tokens;
         let mut entry = json!(tokens);
+        model.spend.write("cost_usd", &mut entry);
         entry["calls"] = model.calls.into();
         entry["errors"] = model.errors.into();
         entry["total_tokens"] = tokens.total().into();

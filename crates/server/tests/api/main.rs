@@ -5,4 +5,5 @@ mod config;
 mod embedding;
 mod limits;
 mod networks;
+mod prices;
 mod support;

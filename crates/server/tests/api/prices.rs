@@ -1,0 +1,97 @@
+//! Where a target's price comes from.
+
+use std::path::Path;
+
+use serde_json::json;
+use switchyard_libsy::Price;
+use switchyard_protocol::Usage;
+
+use crate::support::{config, loader};
+
+fn price_in(folder: &Path, url: &str, model: &str, more: &str) -> Result<Option<Price>, String> {
+    let text = config("openai_chat", url, more).replace("id = 'm'", &format!("id = '{model}'"));
+    let config =
+        loader().parse(&text, &folder.join("routes.toml")).map_err(|report| report.to_string())?;
+    Ok(config.routes()[0].client().upstreams()[0].config().price)
+}
+
+fn listed(url: &str, model: &str) -> Option<Price> {
+    price_in(".".as_ref(), url, model, "").unwrap()
+}
+
+#[test]
+fn the_list_goes_by_provider_and_model() {
+    let haiku = listed("https://api.anthropic.com/v1", "claude-haiku-4-5");
+    assert!(haiku.is_some_and(|price| price.cached_input < Some(price.input)));
+    assert_eq!(listed("https://API.anthropic.com", "claude-haiku-4-5-20251001"), haiku);
+    assert_eq!(listed("https://openrouter.ai/api/v1", "anthropic/claude-haiku-4.5"), haiku);
+    let openai = |model| listed("https://api.openai.com/v1", model);
+    assert_eq!(openai("gpt-4o-2024-11-20").unwrap(), openai("gpt-4o").unwrap());
+    assert_ne!(openai("gpt-4o-2024-05-13"), openai("gpt-4o"));
+
+    assert_eq!(openai("gpt-4o-audio"), None);
+    assert_eq!(openai("claude-haiku-4-5"), None);
+    assert_eq!(listed("http://localhost:8000/v1", "gpt-4o"), None);
+}
+
+#[test]
+fn a_target_s_price_beats_the_file_which_beats_the_list() {
+    let folder = tempfile::tempdir().unwrap();
+    let entry = |input: f64| json!({"input_cost_per_token": input, "output_cost_per_token": 2e-6});
+    let mut elsewhere = entry(4e-6);
+    elsewhere["litellm_provider"] = "azure".into();
+    let file = json!({
+        "sample_spec": {"input_cost_per_token": "a note"},
+        "gpt-4o": entry(1e-6),
+        "groq/gpt-4o": entry(3e-6),
+        "only-elsewhere": elsewhere,
+    });
+    std::fs::write(folder.path().join("prices.json"), format!("\u{feff}{file:#}\r\n")).unwrap();
+    let input = |url, model, more: &str| {
+        let more = format!("price_file = 'prices.json'\n{more}");
+        price_in(folder.path(), url, model, &more).unwrap().map(|price| price.input)
+    };
+    let (openai, own) =
+        ("https://api.openai.com/v1", "targets.t.price = { input = 9, output = 9 }");
+    assert_eq!(input(openai, "gpt-4o", own), Some(9.0));
+    assert_eq!(input(openai, "gpt-4o", ""), Some(1.0));
+    assert_eq!(input("https://api.groq.com/openai/v1", "gpt-4o", ""), Some(3.0));
+    assert_eq!(input(openai, "gpt-4o-mini", ""), Some(0.15));
+    assert_eq!(input(openai, "only-elsewhere", ""), None);
+    assert_eq!(input("https://llm.example/v1", "only-elsewhere", ""), Some(4.0));
+}
+
+#[test]
+fn a_long_prompt_raises_the_price_of_the_whole_call() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = json!({"m": {
+        "input_cost_per_token": 2e-6,
+        "output_cost_per_token": 10e-6,
+        "input_cost_per_token_above_200k_tokens": 4e-6,
+        "output_cost_per_token_above_200k_tokens": 15e-6,
+    }});
+    std::fs::write(folder.path().join("prices.json"), file.to_string()).unwrap();
+    let price = price_in(folder.path(), "https://llm.example", "m", "price_file = 'prices.json'");
+    let cost = |prompt| price.clone().unwrap().unwrap().cost(&Usage::new(prompt, 1000));
+    assert!((cost(200_000) - 0.41).abs() < 1e-9);
+    assert!((cost(250_000) - 1.015).abs() < 1e-9);
+}
+
+#[test]
+fn an_unusable_price_or_file_is_explained() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("other.json"), r#"{"m": {"input": 3}}"#).unwrap();
+    std::fs::write(folder.path().join("torn.json"), "{\n\"m\": {").unwrap();
+    for (line, words) in [
+        ("targets.t.price = { input = -1, output = 1 }", "0 or more"),
+        ("targets.t.price = { input = nan, output = 1 }", "0 or more"),
+        ("targets.t.price = { input = '$3', output = 1 }", "a number"),
+        ("targets.t.price = { input = 3 }", "`output` is missing"),
+        ("price_file = 'absent.json'", "absent.json"),
+        ("price_file = 'other.json'", "input_cost_per_token"),
+        ("price_file = 'torn.json'", "line 2"),
+    ] {
+        let report = price_in(folder.path(), "https://llm.example", "m", line).unwrap_err();
+        assert!(report.contains(words), "{line}: {report}");
+    }
+}
