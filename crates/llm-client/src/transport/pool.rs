@@ -33,6 +33,7 @@ pub(crate) struct Pool {
 #[derive(Default)]
 struct Open {
     /// The most recently used is last.
+    #[expect(clippy::vec_box, reason = "a connection is large, and moves to its request and back")]
     idle: Vec<Box<Http1>>,
     /// How many of the first in `idle` have lain there since the last sweep.
     unused: usize,
