@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::FutureExt;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use switchyard_server::{Listener, LogWriter};
 use tokio::runtime::Builder;
@@ -54,12 +55,10 @@ pub(crate) fn listen(address: SocketAddr, backlog: u32) -> anyhow::Result<Listen
 /// Ready at the first request to stop. The future that it gives is ready after `grace`, or at the
 /// second request.
 pub(crate) fn stop_signal(grace: Duration) -> io::Result<impl Future<Output: Future>> {
-    let mut requests = stop_requests()?;
-    Ok(async move {
-        requests.next().await;
+    Ok(stop_requests()?.into_future().map(move |(_, requests)| {
         tracing::info!("stopping once open requests have finished");
         tokio::time::timeout(grace, requests.into_future())
-    })
+    }))
 }
 
 #[cfg(unix)]

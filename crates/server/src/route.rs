@@ -102,7 +102,8 @@ impl Route {
             );
             return Err(LlmError::new(ErrorKind::InvalidRequest, message));
         }
-        let capabilities: [(_, _, fn(&LlmRequest) -> bool); 3] = [
+        type IsUsed = fn(&LlmRequest) -> bool;
+        let capabilities: [(_, _, IsUsed); 3] = [
             ("tool_calling", self.keys.tool_calling, uses_tools),
             ("vision", self.keys.vision, |request| blocks(request).any(holds_image)),
             ("reasoning", self.keys.reasoning, |request| {

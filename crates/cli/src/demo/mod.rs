@@ -8,6 +8,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use switchyard_libsy::{Call, Purpose};
 use switchyard_llm_client::{Caller, ClientConfig, LlmClient, Provider, TargetConfig, Upstream};
 use switchyard_protocol::WireFormat::{self, AnthropicMessages, OpenAiChat, OpenAiResponses};
@@ -57,9 +58,8 @@ async fn demo(args: Args) -> anyhow::Result<()> {
             outcome = invite(&url);
             stop.await;
         }
-        ready(())
     };
-    listener.serve(Gateway::new(config), show).await;
+    listener.serve(Gateway::new(config), show.map(ready)).await;
     outcome
 }
 
