@@ -4,6 +4,8 @@
 mod check;
 mod demo;
 mod explain;
+#[allow(dead_code)]
+mod lines;
 mod process;
 mod reload;
 mod schema;

@@ -98,7 +98,7 @@ fn bad_input_is_named() {
     let hello = br#"{"messages": [{"role": "user", "content": "Hi"}]}"#;
     let mistakes: [(&[u8], &[&str], &str); 6] = [
         (b"", &[], "it is empty"),
-        (b"\x1f\x8b\x08", &[], "gunzip"),
+        (b"\x1f\x8b\x08", &[], "gzip data is damaged"),
         (b"\n{\"messages\": [", &[], "line 2"),
         (br#"{"messages": 3}"#, &[], "`messages`"),
         (hello, &[], "--route"),

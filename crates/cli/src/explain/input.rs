@@ -1,6 +1,6 @@
 //! Reads request bodies from a file, in whichever format they are.
 
-use std::io::{Read, stdin};
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
@@ -10,18 +10,20 @@ use serde_json::value::RawValue;
 use switchyard_protocol::{BlockKind, FormatId, LlmRequest, Message, WireFormat};
 use switchyard_translation::TranslationEngine;
 
-const GZIP: &[u8] = b"\x1f\x8b";
+use crate::lines;
 
 pub(super) fn requests(path: &Path, format: Option<&str>) -> anyhow::Result<Vec<LlmRequest>> {
     let formats: Vec<FormatId> = match format {
         Some(format) => vec![format.into()],
         None => WireFormat::ALL.iter().map(|format| format.id()).collect(),
     };
-    let read = || {
-        let bytes = contents(path)?;
-        ensure!(!bytes.starts_with(GZIP), "it is compressed; pipe it through `gunzip` to `-`");
+    let mut source = lines::open(path)?;
+    let mut read = || {
+        let mut bytes = Vec::new();
+        source.read_to_end(&mut bytes)?;
+        let bytes = Bytes::from(bytes);
         let text = str::from_utf8(&bytes).context("it is not UTF-8 text")?;
-        let bodies = Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
+        let bodies = Deserializer::from_str(text).into_iter();
         let requests = bodies.zip(1..).map(|(body, number): (Result<&RawValue, _>, usize)| {
             let body = bytes.slice_ref(body.context("it is not JSON")?.get().as_bytes());
             decode(&body, &formats).with_context(|| format!("request {number}"))
@@ -31,15 +33,6 @@ pub(super) fn requests(path: &Path, format: Option<&str>) -> anyhow::Result<Vec<
         Ok(requests)
     };
     read().with_context(|| format!("cannot read a request from {}", path.display()))
-}
-
-fn contents(path: &Path) -> std::io::Result<Bytes> {
-    if path != "-" {
-        return std::fs::read(path).map(Bytes::from);
-    }
-    let mut bytes = Vec::new();
-    stdin().read_to_end(&mut bytes)?;
-    Ok(bytes.into())
 }
 
 /// The reading that understands the most. Chat and Messages bodies can pass for each other.
