@@ -2,14 +2,18 @@
 //! package can install the same command.
 
 mod check;
+mod completions;
 mod demo;
 mod explain;
 #[allow(dead_code)]
+mod init;
 mod lines;
+mod presets;
 mod process;
 mod reload;
 mod schema;
 mod serve;
+mod source;
 mod translate;
 
 use std::ffi::OsString;
@@ -23,7 +27,9 @@ use switchyard_server::ConfigReport;
 enum Command {
     /// Run the gateway
     Serve(serve::Args),
-    /// Report every mistake in a config file
+    /// Write a config file for the models that you name
+    Init(init::Args),
+    /// Report every mistake in a config, and try its models
     Check(check::Args),
     /// Show which model a route picks for a request, and why
     Explain(explain::Args),
@@ -33,21 +39,25 @@ enum Command {
     Demo(demo::Args),
     /// Print the JSON Schema of config files, for editors
     Schema(schema::Args),
+    /// Print a script that completes this command in a shell
+    Completions(completions::Args),
 }
 
 /// Runs the command line `arguments`, program name included, and returns its exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let outcome = match Command::parse_from(arguments) {
         Command::Serve(args) => serve::run(args),
-        Command::Check(args) => check::run(&args),
+        Command::Init(args) => init::run(&args),
+        Command::Check(args) => check::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Translate(args) => translate::run(&args),
         Command::Demo(args) => demo::run(args),
         Command::Schema(args) => schema::run(&args),
+        Command::Completions(args) => completions::run(&args),
     };
     let Err(error) = outcome else { return 0 };
     match error.downcast_ref::<ConfigReport>() {
-        Some(report) => eprintln!("{report}"),
+        Some(report) => anstream::eprintln!("{}", report.coloured()),
         None => eprintln!("error: {error:#}"),
     }
     1

@@ -21,13 +21,22 @@ pub(crate) fn run(
     level: Level,
     work: impl Future<Output = anyhow::Result<()>>,
 ) -> anyhow::Result<()> {
+    run_with_log(io::stderr(), level, work)
+}
+
+/// Like [`run`], with the log in `out`.
+pub(crate) fn run_with_log<T>(
+    out: impl io::Write + Send + 'static,
+    level: Level,
+    work: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<T> {
     let filter = match std::env::var("RUST_LOG") {
         Ok(filter) if !filter.trim().is_empty() => {
             filter.trim().parse().context("`RUST_LOG` is not a filter such as `info`")?
         }
         _ => Targets::new().with_default(level),
     };
-    let log = LogWriter::new(io::stderr())?;
+    let log = LogWriter::new(out)?;
     tracing_subscriber::registry()
         .with(filter)
         .with(tracing_subscriber::fmt::layer().with_writer(log.clone()))

@@ -6,17 +6,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use switchyard_server::{Gateway, Loader, RoutingLog};
+use switchyard_server::{Gateway, RoutingLog};
 use tracing::Level;
 
 use crate::reload::Watcher;
+use crate::source::Source;
 use crate::{check, process};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The config file. It is reloaded when it is saved, and on SIGHUP
-    #[arg(long, value_name = "FILE")]
-    config: PathBuf,
     /// The address to listen on
     #[arg(long, value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST.into())]
     host: IpAddr,
@@ -41,15 +39,21 @@ pub(crate) struct Args {
     /// The certificate's PEM private key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    if args.dry_run { check::check(&args.config) } else { process::run(Level::INFO, serve(args)) }
+    if args.dry_run {
+        check::confirm(&args.source.load()?)
+    } else {
+        process::run(Level::INFO, serve(args))
+    }
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {
-    let watcher = Watcher::new(&args.config);
-    let gateway = Gateway::new(Loader::default().load(&args.config)?);
+    let watcher = args.source.config.as_deref().map(Watcher::new);
+    let gateway = Gateway::new(args.source.load()?);
     let open = |path: &PathBuf| {
         RoutingLog::open(path)
             .with_context(|| format!("cannot open the routing log {}", path.display()))
@@ -60,7 +64,9 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     }
     // Signals are caught before the port opens, so that whoever sees it open may send one.
     let stop = process::stop_signal(args.shutdown_timeout)?;
-    tokio::spawn(watcher.watch(gateway.clone(), process::reload_requests()?));
+    if let Some(watcher) = watcher {
+        tokio::spawn(watcher.watch(gateway.clone(), process::reload_requests()?));
+    }
     let mut listener = process::listen((args.host, args.port).into(), args.backlog)?;
     if let (Some(chain), Some(key)) = (&args.tls_cert, &args.tls_key) {
         listener = listener.with_tls(chain, key)?;

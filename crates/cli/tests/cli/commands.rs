@@ -33,3 +33,11 @@ fn check_lists_the_routes_or_names_the_cause() {
         assert!(code == Some(1) && said.contains(cause), "{said}");
     }
 }
+
+#[test]
+fn completions_know_the_subcommands_and_flags() {
+    for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
+        let script = crate::run(&mut switchyard(&["completions", shell])).out;
+        assert!(script.contains("explain") && script.contains("context-window"), "{shell}");
+    }
+}

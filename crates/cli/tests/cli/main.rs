@@ -1,6 +1,9 @@
 //! The command, run as a process.
 
+mod check;
 mod commands;
+mod presets;
+mod provider;
 #[cfg(unix)]
 mod serving;
 
@@ -14,4 +17,16 @@ fn switchyard(args: &[&str]) -> Command {
 
 fn noop(id: &str) -> String {
     format!("schema_version = 1\nroutes.main = {{ id = '{id}', type = 'noop' }}\n")
+}
+
+struct Ran {
+    code: Option<i32>,
+    out: String,
+    err: String,
+}
+
+fn run(command: &mut Command) -> Ran {
+    let output = command.output().unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Ran { code: output.status.code(), out, err }
 }

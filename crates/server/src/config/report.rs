@@ -5,23 +5,49 @@ use std::ops::Range;
 use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::Serialize;
 
 const LEAST_LIKENESS: f64 = 0.6;
 
-/// Why a config cannot be used. Its `Display` shows every mistake in its line.
-#[derive(thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigReport(String);
+/// Why a config cannot be used. Its `Display` shows every mistake in its line, and it serializes
+/// as a list of objects with `message`, and perhaps `line` and `hint`.
+#[derive(thiserror::Error, Serialize)]
+#[error("{plain}")]
+#[serde(transparent)]
+pub struct ConfigReport {
+    #[serde(skip)]
+    plain: String,
+    #[serde(skip)]
+    coloured: String,
+    findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<String>,
+}
 
 impl fmt::Debug for ConfigReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.plain)
     }
 }
 
 impl ConfigReport {
+    /// What `Display` shows, with a terminal's colours.
+    pub fn coloured(&self) -> &str {
+        &self.coloured
+    }
+
     pub(super) fn unreadable(path: &Path, cause: impl fmt::Display) -> Self {
-        Self(format!("error: cannot read {}: {cause}", path.display()))
+        let message = format!("cannot read {}: {cause}", path.display());
+        let plain = format!("error: {message}");
+        let findings = vec![Finding { message, line: None, hint: None }];
+        Self { coloured: plain.clone(), plain, findings }
     }
 }
 
@@ -65,15 +91,21 @@ impl Mistakes {
         }
         self.0.sort_by_key(|mistake| mistake.span.start);
         let (text, path) = (masked(text), path.display().to_string());
-        let render = |Mistake { span, message, hint }: &Mistake| {
+        let group = |Mistake { span, message, hint }: &Mistake, renderer: &Renderer| {
             let line = Snippet::source(&text)
                 .path(&path)
                 .annotation(AnnotationKind::Primary.span(span.clone()));
             let group = Level::ERROR.primary_title(message).element(line);
-            Renderer::plain()
-                .render(&[group.elements(hint.iter().map(|hint| Level::HELP.message(hint)))])
+            renderer.render(&[group.elements(hint.iter().map(|hint| Level::HELP.message(hint)))])
         };
-        Err(ConfigReport(self.0.iter().map(render).collect::<Vec<_>>().join("\n\n")))
+        let [plain, coloured] = [Renderer::plain(), Renderer::styled()].map(|renderer| {
+            self.0.iter().map(|it| group(it, &renderer)).collect::<Vec<_>>().join("\n\n")
+        });
+        let findings = self.0.drain(..).map(|Mistake { span, message, hint }| {
+            let breaks = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
+            Finding { message, line: Some(breaks + 1), hint }
+        });
+        Err(ConfigReport { plain, coloured, findings: findings.collect() })
     }
 }
 

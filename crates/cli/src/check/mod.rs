@@ -1,0 +1,77 @@
+//! `switchyard check`.
+
+mod online;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anstream::stdout;
+use anyhow::ensure;
+use serde_json::json;
+use switchyard_server::{Config, ConfigReport};
+use tracing::Level;
+
+use crate::process;
+use crate::source::Source;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The config file
+    #[arg(conflicts_with_all = ["config", "Models"])]
+    file: Option<PathBuf>,
+    /// Also ask each model for a few tokens, and say what is wrong with it
+    #[arg(long)]
+    online: bool,
+    /// How long a model may take to answer
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = humantime::parse_duration, requires = "online")]
+    timeout: Duration,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub(crate) fn run(mut args: Args) -> anyhow::Result<()> {
+    args.source.config = args.file.take().or(args.source.config);
+    process::run(Level::ERROR, check(args))
+}
+
+async fn check(args: Args) -> anyhow::Result<()> {
+    let config = match args.source.load() {
+        Err(error) if args.json => {
+            let mistakes = match error.downcast_ref::<ConfigReport>() {
+                Some(report) => json!(report),
+                None => json!([{"message": format!("{error:#}")}]),
+            };
+            let report = json!({"ok": false, "mistakes": mistakes, "routes": [], "targets": []});
+            writeln!(stdout(), "{report}")?;
+            return Err(error);
+        }
+        loaded => loaded?,
+    };
+    if !args.json {
+        confirm(&config)?;
+    }
+    let trials = if args.online { online::try_all(&config, args.timeout).await } else { vec![] };
+    let failed = trials.iter().filter(|trial| trial.has_failed()).count();
+    if args.json {
+        let routes = route_ids(&config);
+        let report =
+            json!({"ok": failed == 0, "mistakes": [], "routes": routes, "targets": trials});
+        writeln!(stdout(), "{report}")?;
+    } else {
+        trials.iter().try_for_each(|trial| writeln!(stdout(), "{trial}"))?;
+    }
+    ensure!(failed == 0, "{failed} of {} targets failed", trials.len());
+    Ok(())
+}
+
+pub(crate) fn confirm(config: &Config) -> anyhow::Result<()> {
+    Ok(writeln!(stdout(), "server OK: {}", route_ids(config).join(", "))?)
+}
+
+fn route_ids(config: &Config) -> Vec<&str> {
+    config.routes().iter().map(|route| route.id()).collect()
+}

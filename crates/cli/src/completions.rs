@@ -1,0 +1,19 @@
+//! `switchyard completions`.
+
+use std::io::{Write, stdout};
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The shell that will read the script
+    shell: Shell,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    // The generator panics if it cannot write, as to a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut crate::Command::command(), "switchyard", &mut script);
+    Ok(stdout().write_all(&script)?)
+}

@@ -1,0 +1,168 @@
+//! The flags that name models, in place of a config file.
+
+use std::num::NonZeroU64;
+use std::str::FromStr;
+
+use anyhow::{Context, bail, ensure};
+
+use super::config_text::{self, Price, Target};
+use super::{ModelName, Preset, is_set};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Models")]
+pub(crate) struct Models {
+    /// The one model to use, such as `ollama/qwen3`
+    #[arg(short, long, value_name = "PROVIDER/MODEL", conflicts_with_all = ["capable", "efficient"])]
+    model: Option<ModelName>,
+    /// The strong model of the route `auto`, for when the work goes badly
+    #[arg(long, value_name = "PROVIDER/MODEL", requires = "efficient")]
+    capable: Option<ModelName>,
+    /// The cheap model of the route `auto`, for the rest
+    #[arg(long, value_name = "PROVIDER/MODEL", requires = "capable")]
+    efficient: Option<ModelName>,
+    /// Another address for a provider. WHICH is `capable`, `efficient`, a provider or a model
+    #[arg(long, value_name = "[WHICH=]URL")]
+    base_url: Vec<Setting<String>>,
+    /// Dollars a million tokens: input/output, then perhaps /cached input, then /cache write
+    #[arg(long, value_name = "[WHICH=]IN/OUT")]
+    price: Vec<Setting<Price>>,
+    /// The most tokens that a model takes, such as `131072` or `200k`
+    #[arg(long, value_name = "[WHICH=]TOKENS")]
+    context_window: Vec<Setting<Tokens>>,
+}
+
+impl Models {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.named().next().is_none()
+    }
+
+    /// The config file that these flags stand for.
+    pub(crate) fn config_text(&self) -> anyhow::Result<String> {
+        ensure!(
+            !self.is_empty(),
+            "name a model, as in `--model ollama/qwen3`, or two with `--capable` and `--efficient`"
+        );
+        self.check_scopes("--base-url", &self.base_url)?;
+        self.check_scopes("--price", &self.price)?;
+        self.check_scopes("--context-window", &self.context_window)?;
+        let mut providers = self.named().map(|(_, name)| name.preset.name);
+        let first = providers.next();
+        if providers.any(|other| Some(other) != first) {
+            // One provider's key must not go to the other's address.
+            ensure!(
+                self.base_url.iter().all(|setting| setting.which.is_some()),
+                "the models have different providers, so write `--base-url capable=URL` or `--base-url efficient=URL`"
+            );
+        }
+        let targets = self.named().map(|(role, name)| Target {
+            role,
+            name,
+            base_url: name.preset.base_url(find(&self.base_url, role, name).map(String::as_str)),
+            price: find(&self.price, role, name),
+            context_window: find(&self.context_window, role, name).map(|tokens| tokens.0),
+        });
+        Ok(config_text::write(&targets.collect::<Vec<_>>()))
+    }
+
+    /// Fails with the name of each key that is needed and not set.
+    pub(crate) fn check_keys(&self) -> anyhow::Result<()> {
+        let mut missing: Vec<_> = self
+            .named()
+            .filter_map(|(_, name)| Some((name.preset.key_variable()?, name.preset.name)))
+            .filter(|(variable, _)| !is_set(variable))
+            .map(|(variable, provider)| format!("{variable} to your key for {provider}"))
+            .collect();
+        missing.dedup();
+        ensure!(missing.is_empty(), "set the environment variable {}", missing.join(", and "));
+        Ok(())
+    }
+
+    /// Each model with its role, the capable one first.
+    fn named(&self) -> impl Iterator<Item = (&'static str, &ModelName)> {
+        [("model", &self.model), ("capable", &self.capable), ("efficient", &self.efficient)]
+            .into_iter()
+            .filter_map(|(role, name)| Some((role, name.as_ref()?)))
+    }
+
+    fn check_scopes<T>(&self, flag: &str, settings: &[Setting<T>]) -> anyhow::Result<()> {
+        for setting in settings {
+            if let Some(which) = &setting.which
+                && !self.named().any(|(role, name)| setting.is_for(role, name))
+            {
+                let names: Vec<_> = self.named().map(|(_, name)| name.to_string()).collect();
+                bail!(
+                    "`{flag}` is given for `{which}`, but the models are {}",
+                    names.join(" and ")
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `[WHICH=]VALUE`: a value for one model, or for all.
+#[derive(Clone)]
+struct Setting<T> {
+    which: Option<String>,
+    value: T,
+}
+
+impl<T> Setting<T> {
+    fn is_for(&self, role: &str, name: &ModelName) -> bool {
+        self.which.as_deref().is_none_or(|which| {
+            which.eq_ignore_ascii_case(role)
+                || which == name.id
+                || Preset::named(which).is_some_and(|preset| preset.name == name.preset.name)
+                || which.parse().is_ok_and(|it: ModelName| it.to_string() == name.to_string())
+        })
+    }
+}
+
+/// The last value that names this model, or else the last for all.
+fn find<'a, T>(settings: &'a [Setting<T>], role: &str, name: &ModelName) -> Option<&'a T> {
+    let fitting = settings.iter().filter(|setting| setting.is_for(role, name));
+    fitting.max_by_key(|setting| setting.which.is_some()).map(|setting| &setting.value)
+}
+
+impl<T: FromStr<Err: Into<anyhow::Error>>> FromStr for Setting<T> {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        // A URL's query has equals signs too.
+        let (which, value) = match text.split_once('=') {
+            Some((which, value)) if !which.contains('?') => (Some(which.trim().to_owned()), value),
+            _ => (None, text),
+        };
+        Ok(Self { which, value: value.trim().parse().map_err(Into::into)? })
+    }
+}
+
+impl FromStr for Price {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let dollars = |part: &str| {
+            let number: f64 = part.trim().trim_start_matches('$').parse().ok()?;
+            (number.is_finite() && number >= 0.0).then_some(number)
+        };
+        let parts = text.split('/').map(dollars).collect::<Option<Vec<_>>>();
+        let parts = parts.filter(|parts| (2..=Self::PARTS.len()).contains(&parts.len()));
+        parts.map(Self).context("write two to four numbers, as in `3/15` or `3/15/0.3/3.75`")
+    }
+}
+
+#[derive(Clone)]
+struct Tokens(NonZeroU64);
+
+impl FromStr for Tokens {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let text = text.replace([',', '_'], "").to_ascii_lowercase();
+        let scaled = |suffix, unit| Some((text.strip_suffix(suffix)?, unit));
+        let (digits, unit) = scaled('k', 1_000).or(scaled('m', 1_000_000)).unwrap_or((&text, 1));
+        let tokens = digits.parse::<u32>().ok().map(|count| u64::from(count) * unit);
+        let tokens = tokens.and_then(NonZeroU64::new);
+        tokens.map(Self).context("write a number of tokens, as in `131072` or `200k`")
+    }
+}

@@ -1,0 +1,112 @@
+//! Well-known providers, so that `provider/model` is enough to name a target.
+
+mod config_text;
+mod flags;
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context, bail};
+use switchyard_protocol::WireFormat::{self, AnthropicMessages, OpenAiChat, OpenAiResponses};
+
+use self::Key::{Optional, Required};
+pub(crate) use self::flags::Models;
+
+#[rustfmt::skip]
+static PRESETS: [Preset; 12] = [
+    preset("anthropic",  AnthropicMessages, Required("ANTHROPIC_API_KEY"),  "https://api.anthropic.com", ""),
+    preset("deepseek",   OpenAiChat,        Required("DEEPSEEK_API_KEY"),   "https://api.deepseek.com", ""),
+    preset("gemini",     OpenAiChat,        Required("GEMINI_API_KEY"),     "https://generativelanguage.googleapis.com", "/v1beta/openai"),
+    preset("groq",       OpenAiChat,        Required("GROQ_API_KEY"),       "https://api.groq.com", "/openai/v1"),
+    preset("llama_cpp",  OpenAiChat,        Optional("LLAMA_API_KEY"),      "http://127.0.0.1:8080", "/v1"),
+    preset("lm_studio",  OpenAiChat,        Optional("LM_API_TOKEN"),       "http://127.0.0.1:1234", "/v1"),
+    preset("mistral",    OpenAiChat,        Required("MISTRAL_API_KEY"),    "https://api.mistral.ai", "/v1"),
+    preset("nvidia",     OpenAiChat,        Required("NVIDIA_API_KEY"),     "https://integrate.api.nvidia.com", "/v1"),
+    preset("ollama",     OpenAiChat,        Optional("OLLAMA_API_KEY"),     "http://127.0.0.1:11434", "/v1"),
+    preset("openai",     OpenAiResponses,   Required("OPENAI_API_KEY"),     "https://api.openai.com", "/v1"),
+    preset("openrouter", OpenAiChat,        Required("OPENROUTER_API_KEY"), "https://openrouter.ai", "/api/v1"),
+    preset("vllm",       OpenAiChat,        Optional("VLLM_API_KEY"),       "http://127.0.0.1:8000", "/v1"),
+];
+
+struct Preset {
+    /// Also the name of its profile.
+    name: &'static str,
+    format: WireFormat,
+    key: Key,
+    origin: &'static str,
+    path: &'static str,
+}
+
+/// The variable that usually holds a provider's key.
+#[derive(Clone, Copy)]
+enum Key {
+    Required(&'static str),
+    /// Sent if it is set.
+    Optional(&'static str),
+}
+
+const fn preset(
+    name: &'static str,
+    format: WireFormat,
+    key: Key,
+    origin: &'static str,
+    path: &'static str,
+) -> Preset {
+    Preset { name, format, key, origin, path }
+}
+
+impl Preset {
+    /// Case and punctuation do not count, so `llama.cpp` and `LMStudio` are known too.
+    fn named(name: &str) -> Option<&'static Self> {
+        let letters = |name: &str| name.replace(['.', '-', '_', ' '], "").to_ascii_lowercase();
+        PRESETS.iter().find(|preset| letters(preset.name) == letters(name))
+    }
+
+    /// An address that has no path gets the usual one.
+    fn base_url(&self, address: Option<&str>) -> String {
+        let address = address.unwrap_or(self.origin).trim_end_matches('/');
+        let is_bare = address.split_once("://").is_some_and(|(_, rest)| !rest.contains(['/', '?']));
+        [address, if is_bare { self.path } else { "" }].concat()
+    }
+
+    fn key_variable(&self) -> Option<&'static str> {
+        match self.key {
+            Required(variable) => Some(variable),
+            Optional(variable) => is_set(variable).then_some(variable),
+        }
+    }
+}
+
+fn is_set(variable: &str) -> bool {
+    std::env::var(variable).is_ok_and(|value| !value.trim().is_empty())
+}
+
+/// `provider/model`. The model's own name may hold more slashes.
+#[derive(Clone)]
+struct ModelName {
+    preset: &'static Preset,
+    id: String,
+}
+
+impl FromStr for ModelName {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let (provider, id) = text.split_once('/').unwrap_or((text, ""));
+        let preset = Preset::named(provider).with_context(|| {
+            let names: Vec<_> = PRESETS.iter().map(|preset| preset.name).collect();
+            format!("write PROVIDER/MODEL, where the provider is one of {}", names.join(", "))
+        })?;
+        let id = id.trim();
+        if id.is_empty() || id.contains(char::is_control) {
+            bail!("write `{}/MODEL`, with the model's name at that provider", preset.name);
+        }
+        Ok(Self { preset, id: id.to_owned() })
+    }
+}
+
+impl fmt::Display for ModelName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.preset.name, self.id)
+    }
+}

@@ -1,0 +1,35 @@
+//! Where a command's config comes from: a file, or flags that name models.
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use switchyard_server::{Config, Loader};
+
+use crate::presets::Models;
+
+/// Stands where a report would name the file.
+pub(crate) const FLAGS: &str = "the config made from the flags";
+
+#[derive(clap::Args)]
+pub(crate) struct Source {
+    #[command(flatten)]
+    models: Models,
+    /// A config file, in place of all these
+    #[arg(long, value_name = "FILE", conflicts_with = "Models")]
+    pub(crate) config: Option<PathBuf>,
+}
+
+impl Source {
+    pub(crate) fn load(&self) -> anyhow::Result<Config> {
+        if let Some(path) = &self.config {
+            return Ok(Loader::default().load(path)?);
+        }
+        ensure!(
+            !self.models.is_empty(),
+            "name a model, as in `--model ollama/qwen3`, or a file with `--config`"
+        );
+        let text = self.models.config_text()?;
+        self.models.check_keys()?;
+        Ok(Loader::default().parse(&text, FLAGS.as_ref())?)
+    }
+}
