@@ -5,8 +5,9 @@ mod check;
 mod completions;
 mod demo;
 mod explain;
-#[allow(dead_code)]
 mod init;
+mod launch;
+#[allow(dead_code)]
 mod lines;
 mod presets;
 mod process;
@@ -25,6 +26,8 @@ use switchyard_server::ConfigReport;
 #[derive(Parser)]
 #[command(name = "switchyard", version)]
 enum Command {
+    /// Start a coding agent on the models that you name
+    Launch(launch::Args),
     /// Run the gateway
     Serve(serve::Args),
     /// Write a config file for the models that you name
@@ -46,6 +49,7 @@ enum Command {
 /// Runs the command line `arguments`, program name included, and returns its exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let outcome = match Command::parse_from(arguments) {
+        Command::Launch(args) => return launch::run(&args).unwrap_or_else(fail),
         Command::Serve(args) => serve::run(args),
         Command::Init(args) => init::run(&args),
         Command::Check(args) => check::run(args),
@@ -55,7 +59,10 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Schema(args) => schema::run(&args),
         Command::Completions(args) => completions::run(&args),
     };
-    let Err(error) = outcome else { return 0 };
+    outcome.map_or_else(fail, |()| 0)
+}
+
+fn fail(error: anyhow::Error) -> u8 {
     match error.downcast_ref::<ConfigReport>() {
         Some(report) => anstream::eprintln!("{}", report.coloured()),
         None => eprintln!("error: {error:#}"),

@@ -82,7 +82,7 @@ pub(crate) fn reload_requests() -> io::Result<BoxStream<'static, ()>> {
 }
 
 #[cfg(unix)]
-fn signals(kind: tokio::signal::unix::SignalKind) -> io::Result<BoxStream<'static, ()>> {
+pub(crate) fn signals(kind: tokio::signal::unix::SignalKind) -> io::Result<BoxStream<'static, ()>> {
     let mut signal = tokio::signal::unix::signal(kind)?;
     Ok(stream::poll_fn(move |cx| signal.poll_recv(cx)).boxed())
 }

@@ -122,7 +122,8 @@ impl LlmClient {
         Ok(Decided { decision: run.decision, response })
     }
 
-    pub(crate) fn answering(&self) -> impl Iterator<Item = &Arc<Upstream>> {
+    /// The targets that may write an answer, which leaves out those that only judge.
+    pub fn answering(&self) -> impl Iterator<Item = &Arc<Upstream>> {
         self.upstreams[..self.answering].iter()
     }
 

@@ -64,6 +64,11 @@ impl Gateway {
         self.shared.config.load_full()
     }
 
+    /// The totals that `/v1/stats` serves.
+    pub fn stats(&self) -> serde_json::Value {
+        self.shared.telemetry.stats.report()
+    }
+
     /// Serves `config` from now on. Open requests finish under the one that they began with.
     pub fn reload(&self, config: Config) {
         self.shared.config.store(config.into());

@@ -1,6 +1,7 @@
 //! A name that callers ask for, with its algorithm and its targets.
 
 use std::collections::HashMap;
+use std::num::NonZeroU64;
 use std::sync::{Arc, Once};
 
 use switchyard_libsy::{
@@ -51,6 +52,17 @@ impl Route {
     /// The model name that callers send.
     pub fn id(&self) -> &str {
         &self.keys.id
+    }
+
+    /// The most tokens that it takes: as it declares, or else the most that a target takes.
+    pub fn context_window(&self) -> Option<NonZeroU64> {
+        let windows = self.client.answering().map(|upstream| upstream.config().context_window);
+        self.keys.context_window.or_else(|| windows.collect::<Option<Vec<_>>>()?.into_iter().max())
+    }
+
+    /// Whether requests may hold images.
+    pub fn takes_images(&self) -> bool {
+        self.keys.vision != Some(false)
     }
 
     /// What picks its target.

@@ -2,12 +2,16 @@
 
 mod check;
 mod commands;
+#[cfg(unix)]
+mod launch;
 mod presets;
 mod provider;
 #[cfg(unix)]
 mod serving;
 
-use std::process::Command;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::{Command, Output};
 
 fn switchyard(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_switchyard"));
@@ -19,14 +23,31 @@ fn noop(id: &str) -> String {
     format!("schema_version = 1\nroutes.main = {{ id = '{id}', type = 'noop' }}\n")
 }
 
+/// Sends one request to `address`, and returns the reply with its head.
+fn send(address: &str, method_and_path: &str, body: &str) -> String {
+    let (mut socket, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
+    let head = format!(
+        "{method_and_path} HTTP/1.0\r\ncontent-type: application/json\r\ncontent-length: {}",
+        body.len()
+    );
+    socket.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
+    socket.read_to_string(&mut reply).unwrap();
+    reply
+}
+
 struct Ran {
     code: Option<i32>,
     out: String,
     err: String,
 }
 
+impl From<Output> for Ran {
+    fn from(Output { status, stdout, stderr }: Output) -> Self {
+        let [out, err] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { code: status.code(), out, err }
+    }
+}
+
 fn run(command: &mut Command) -> Ran {
-    let output = command.output().unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Ran { code: output.status.code(), out, err }
+    command.output().unwrap().into()
 }

@@ -1,12 +1,11 @@
 //! Models named by flags, and the file that `init` makes of them.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use crate::provider::Provider;
-use crate::{Ran, run, switchyard};
+use crate::{Ran, run, send, switchyard};
 
 fn init(flags: &str) -> Ran {
     run(switchyard(&["init", "-"]).args(flags.split(' ')))
@@ -53,12 +52,8 @@ fn serve_takes_any_model_name_and_contacts_nothing_before_it_is_asked() {
         switchyard(&flags).env("HOME", home.path()).stdout(Stdio::piped()).spawn().unwrap();
     let banner = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let early = provider.seen();
-    let mut socket = TcpStream::connect(banner.split_once("//").unwrap().1).unwrap();
     let body = r#"{"model": "claude-haiku", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]}"#;
-    let head = "POST /v1/messages HTTP/1.0\r\ncontent-type: application/json\r\ncontent-length";
-    write!(socket, "{head}: {}\r\n\r\n{body}", body.len()).unwrap();
-    let mut reply = String::new();
-    socket.read_to_string(&mut reply).unwrap();
+    let reply = send(banner.split_once("//").unwrap().1, "POST /v1/messages", body);
     let _ = (child.kill(), child.wait());
     assert!(early.is_empty());
     assert!(reply.contains(r#""text":"OK""#) && reply.contains(r#""claude-haiku""#), "{reply}");

@@ -1,8 +1,7 @@
 //! A gateway process: reloads, signals, proxy variables and a full disk.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
@@ -34,14 +33,7 @@ impl Served {
     }
 
     fn send(&self, method_and_path: &str, body: &str) -> String {
-        let (mut socket, mut reply) = (TcpStream::connect(&self.address).unwrap(), String::new());
-        let head = format!(
-            "{method_and_path} HTTP/1.0\r\ncontent-type: application/json\r\ncontent-length: {}",
-            body.len()
-        );
-        socket.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
-        socket.read_to_string(&mut reply).unwrap();
-        reply
+        crate::send(&self.address, method_and_path, body)
     }
 
     fn answers(&self, model: &str) -> bool {

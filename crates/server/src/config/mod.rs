@@ -67,7 +67,8 @@ impl Config {
         })
     }
 
-    pub(crate) fn default_route(&self) -> Option<&Arc<Route>> {
+    /// The route that takes any model name that no other has.
+    pub fn default_route(&self) -> Option<&Arc<Route>> {
         self.default_route.as_ref()
     }
 }

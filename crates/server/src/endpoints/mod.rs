@@ -115,7 +115,7 @@ pub(crate) async fn serve(
         Endpoint::Unknown => Box::pin(auxiliary::relay(gateway, config, request)).await,
         Endpoint::Models => models::list(config),
         Endpoint::Model => models::one(config, request.uri().path()),
-        Endpoint::Stats => reply::serialized(gateway.shared.telemetry.stats.report()),
+        Endpoint::Stats => reply::serialized(gateway.stats()),
         Endpoint::ResetStats => status::reset(gateway),
         Endpoint::SessionStats => status::session(gateway, request.into_parts().0.uri).await,
         Endpoint::Metrics => status::metrics(gateway, config),

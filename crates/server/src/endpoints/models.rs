@@ -60,8 +60,7 @@ fn codex_entry(route: &Route, priority: usize) -> Value {
     let has_tools = route.keys.tool_calling != Some(false);
     let efforts: &[&str] =
         if route.keys.reasoning == Some(true) { &["low", "medium", "high"] } else { &[] };
-    let modalities: &[&str] =
-        if route.keys.vision == Some(false) { &["text"] } else { &["text", "image"] };
+    let modalities: &[&str] = if route.takes_images() { &["text", "image"] } else { &["text"] };
     json!({
         "slug": route.id(),
         "display_name": route.id(),

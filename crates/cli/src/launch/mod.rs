@@ -1,0 +1,110 @@
+//! `switchyard launch`: a coding agent, with a gateway that lives as long as it does.
+
+mod agents;
+mod child;
+mod summary;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anstream::stderr;
+use anyhow::{Context, bail};
+use futures_util::FutureExt;
+use switchyard_server::{Config, Gateway, Route};
+use tempfile::TempPath;
+use tokio::time::sleep;
+use tracing::Level;
+
+use self::agents::Agent;
+use self::summary::Summary;
+use crate::process;
+use crate::source::Source;
+
+/// Time for the calls that the agent left open to end, and be counted.
+const GRACE: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The agent, which has to be on PATH
+    #[arg(ignore_case = true)]
+    agent: Agent,
+    /// The agent's own arguments
+    #[arg(last = true)]
+    arguments: Vec<OsString>,
+    /// The route to use, if a config file has several and no default
+    #[arg(long, value_name = "ID")]
+    route: Option<String>,
+    /// Append the gateway's log to this file [default: a temporary file, kept if a call fails]
+    #[arg(long, value_name = "FILE")]
+    log_file: Option<PathBuf>,
+    /// Print the summary as one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    source: Source,
+}
+
+/// Returns the agent's exit status.
+pub(crate) fn run(args: &Args) -> anyhow::Result<u8> {
+    let config = args.source.load()?;
+    let route = choose_route(&config, args.route.as_deref())?;
+    let (log, temporary) = open_log(args.log_file.as_ref())?;
+    let (status, mut summary) =
+        process::run_with_log(log, Level::INFO, launch(args, config, &route))?;
+    summary.log_file = match temporary {
+        Some(path) if summary.has_errors() => path.keep().ok(),
+        _ => args.log_file.clone(),
+    };
+    // Standard output is the agent's, and a closed terminal must not change its status.
+    let _ = match args.json {
+        true => writeln!(stderr(), "{}", serde_json::to_string(&summary)?),
+        false => write!(stderr(), "\n{summary}"),
+    };
+    Ok(status)
+}
+
+async fn launch(args: &Args, config: Config, route: &Route) -> anyhow::Result<(u8, Summary)> {
+    let listener = process::listen((Ipv4Addr::LOCALHOST, 0).into(), process::DEFAULT_BACKLOG)?;
+    let mut command = args.agent.command(&listener.url()?, route)?;
+    command.args(&args.arguments);
+    let gateway = Gateway::new(config);
+    let mut status = Ok(0);
+    let session = child::run(command).map(|ended| {
+        status = ended;
+        sleep(GRACE)
+    });
+    listener.serve(gateway.clone(), session).await;
+    let status = status.with_context(|| format!("cannot run `{}`", args.agent.program()))?;
+    Ok((status, Summary::of(gateway.stats())?))
+}
+
+fn choose_route(config: &Config, id: Option<&str>) -> anyhow::Result<Arc<Route>> {
+    let routes = config.routes();
+    // Not `Config::route`, which would send a misspelt id to the default route.
+    let chosen = match (id, routes) {
+        (Some(id), _) => routes.iter().find(|route| route.id() == id),
+        (None, [only]) => Some(only),
+        (None, _) => config.default_route(),
+    };
+    let Some(route) = chosen else {
+        let ids: Vec<_> = routes.iter().map(|route| route.id()).collect();
+        bail!("give `--route` the id of one of the config's routes: {}", ids.join(", "));
+    };
+    Ok(route.clone())
+}
+
+/// The log, and its path if it is to be removed.
+fn open_log(path: Option<&PathBuf>) -> anyhow::Result<(File, Option<TempPath>)> {
+    if let Some(path) = path {
+        let file = File::options().append(true).create(true).open(path);
+        return Ok((file.with_context(|| format!("cannot open {}", path.display()))?, None));
+    }
+    let file = tempfile::Builder::new().prefix("switchyard-").suffix(".log").tempfile();
+    let (file, path) = file.context("cannot make a log; name one with `--log-file`")?.into_parts();
+    Ok((file, Some(path)))
+}

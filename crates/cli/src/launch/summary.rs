@@ -1,0 +1,114 @@
+//! What a session used and cost, by model.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use clap::builder::styling::Style;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Serialize)]
+pub(super) struct Summary {
+    models: BTreeMap<String, Row>,
+    total: Row,
+    /// Of the prompt tokens, from 0 to 1.
+    cache_hit_rate: Option<f64>,
+    pub(super) log_file: Option<PathBuf>,
+}
+
+/// Named as in `/v1/stats`.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Row {
+    calls: u64,
+    errors: u64,
+    prompt_tokens: u64,
+    cached_tokens: u64,
+    completion_tokens: u64,
+    /// Of the calls that have a price.
+    cost_usd: Option<f64>,
+    unpriced_calls: u64,
+    estimated_calls: u64,
+}
+
+impl Summary {
+    /// Reads the gateway's `stats`. A model's judgements are counted with its answers.
+    pub(super) fn of(stats: Value) -> serde_json::Result<Self> {
+        let (mut models, mut total) = (BTreeMap::<_, Row>::new(), Row::default());
+        for group in [&stats["models"], &stats["classifier"]["models"]] {
+            for (model, row) in BTreeMap::<String, Row>::deserialize(group)? {
+                models.entry(model).or_default().add(row);
+                total.add(row);
+            }
+        }
+        total.cost_usd = stats["total_cost_usd"].as_f64();
+        Ok(Self { models, total, cache_hit_rate: total.cache_hit_rate(), log_file: None })
+    }
+
+    pub(super) fn has_errors(&self) -> bool {
+        self.total.errors > 0
+    }
+}
+
+impl Row {
+    /// Token counts are a provider's word, so they may be anything.
+    fn add(&mut self, more: Self) {
+        self.calls += more.calls;
+        self.errors += more.errors;
+        self.prompt_tokens = self.prompt_tokens.saturating_add(more.prompt_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
+        self.completion_tokens = self.completion_tokens.saturating_add(more.completion_tokens);
+        self.cost_usd = self.cost_usd.into_iter().chain(more.cost_usd).reduce(|a, b| a + b);
+        self.unpriced_calls += more.unpriced_calls;
+        self.estimated_calls += more.estimated_calls;
+    }
+
+    fn cache_hit_rate(&self) -> Option<f64> {
+        (self.prompt_tokens > 0).then(|| self.cached_tokens as f64 / self.prompt_tokens as f64)
+    }
+
+    fn cells(&self) -> [String; 5] {
+        let cost = match (self.cost_usd, self.unpriced_calls) {
+            (Some(dollars), 0) => format!("${dollars:.4}"),
+            (Some(dollars), _) if dollars > 0.0 => format!("${dollars:.4} + unknown"),
+            _ => "unknown".into(),
+        };
+        let hits = self.cache_hit_rate().map_or("-".into(), |rate| format!("{:.0}%", rate * 100.0));
+        let [calls, input, output] =
+            [self.calls, self.prompt_tokens, self.completion_tokens].map(|it| it.to_string());
+        [calls, input, output, hits, cost]
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.models.is_empty() {
+            return writeln!(f, "Switchyard: no model was called.");
+        }
+        let (bold, plain) = (Style::new().bold(), Style::new());
+        let titles = ["calls", "input", "output", "cache hits", "cost"].map(String::from);
+        let mut lines = vec![("Switchyard", titles, bold)];
+        lines.extend(self.models.iter().map(|(model, row)| (&**model, row.cells(), plain)));
+        lines.push(("total", self.total.cells(), bold));
+        let width = lines.iter().map(|(name, ..)| name.chars().count()).max().unwrap_or(0);
+        for (name, [calls, input, output, hits, cost], style) in lines {
+            writeln!(
+                f,
+                "{style}{name:width$} {calls:>6} {input:>10} {output:>8} {hits:>11}  {cost}{style:#}"
+            )?;
+        }
+        let Row { errors, unpriced_calls, estimated_calls, .. } = self.total;
+        if unpriced_calls > 0 {
+            writeln!(f, "Give a model a price with `--price`, or with `price` in a config file.")?;
+        }
+        if estimated_calls > 0 {
+            writeln!(f, "Calls whose tokens are estimated: {estimated_calls}.")?;
+        }
+        match &self.log_file {
+            Some(path) if errors > 0 => {
+                writeln!(f, "Calls that failed: {errors}. See {}", path.display())
+            }
+            _ => Ok(()),
+        }
+    }
+}

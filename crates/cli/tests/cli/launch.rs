@@ -1,0 +1,223 @@
+//! `launch`, with shell scripts for agents. `conformance/agents` runs the real ones.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::provider::Provider;
+use crate::{Ran, run, send, switchyard};
+
+const ONE_MODEL: &str = "--model vllm/m --base-url http://127.0.0.1:1";
+
+struct Home(TempDir);
+
+impl Home {
+    /// Its only agents are `script`.
+    fn new(script: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("agent");
+        // A file that this process wrote could still be open in another test's fork, and so be busy.
+        let save = r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod +x "$0""#;
+        assert!(
+            Command::new("sh")
+                .args(["-c", save])
+                .arg(&path)
+                .arg(script)
+                .status()
+                .unwrap()
+                .success()
+        );
+        for name in ["claude", "codex", "opencode"] {
+            symlink(&path, folder.path().join(name)).unwrap();
+        }
+        Self(folder)
+    }
+
+    fn launch(&self, args: &str) -> Command {
+        self.switchyard(&format!("launch {args}"))
+    }
+
+    fn switchyard(&self, args: &str) -> Command {
+        let mut command = switchyard(&[]);
+        command.args(args.split(' ')).current_dir(&self.0);
+        command.envs(["PATH", "HOME", "TMPDIR"].map(|name| (name, self.0.path())));
+        // Out of the foreground, in case the tests run in a terminal.
+        command.process_group(0);
+        command
+    }
+
+    fn logs(&self) -> Vec<String> {
+        let paths = fs::read_dir(&self.0).unwrap().map(|entry| entry.unwrap().path());
+        let logs = paths.filter(|path| path.extension().is_some_and(|it| it == "log"));
+        logs.map(|path| fs::read_to_string(path).unwrap()).collect()
+    }
+}
+
+/// Returns once the agent has printed a line, and that line.
+fn start(mut command: Command) -> (Child, String) {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let line = BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    (child, line)
+}
+
+/// Asks for each of `routes` while an agent waits.
+fn session(flags: &str, config: &str, routes: &[&str]) -> (Ran, Home) {
+    let home = Home::new("echo $ANTHROPIC_BASE_URL; read line; exit 0");
+    fs::write(home.0.path().join("routes.toml"), config).unwrap();
+    let (child, url) = start(home.launch(&format!("claude {flags}")));
+    for route in routes {
+        let body = json!({"model": route, "messages": [{"role": "user", "content": "Hi"}]});
+        send(url.strip_prefix("http://").unwrap(), "POST /v1/chat/completions", &body.to_string());
+    }
+    (child.wait_with_output().unwrap().into(), home)
+}
+
+fn three_routes(url: &str) -> String {
+    format!(
+        "schema_version = 1
+        llm_clients.p = {{ format = 'openai_chat', base_url = '{url}', max_retries = 0 }}
+        targets.a = {{ id = 'priced', llm_client = 'p', price = {{ input = 4.0, output = 10.0 }}, context_window = 64000 }}
+        targets.b = {{ id = 'unpriced', llm_client = 'p' }}
+        targets.c = {{ id = 'status-500', llm_client = 'p' }}
+        routes.a = {{ id = 'a', type = 'passthrough', target = 'a' }}
+        routes.b = {{ id = 'b', type = 'passthrough', target = 'b' }}
+        routes.c = {{ id = 'c', type = 'passthrough', target = 'c' }}"
+    )
+}
+
+#[test]
+fn the_summary_is_all_that_it_prints_and_no_log_is_left() {
+    let provider = Provider::start();
+    let flags = format!("--model vllm/small --base-url {} --price 4/10/0.4", provider.url);
+    let (ran, home) = session(&flags, "", &["any", "name"]);
+    // Twice 25,000 tokens at $4, 75,000 at $0.40 and 2,000 at $10 a million.
+    let expected = "
+Switchyard  calls      input   output  cache hits  cost
+small           2     200000     4000         75%  $0.3000
+total           2     200000     4000         75%  $0.3000
+";
+    assert_eq!((ran.code, &*ran.out, &*ran.err), (Some(0), "", expected));
+    assert!(home.logs().is_empty());
+
+    let (ran, _) = session(&format!("{flags} --json"), "", &["any"]);
+    let summary: Value = serde_json::from_str(&ran.err).unwrap();
+    assert_eq!(summary["models"]["small"]["cost_usd"], 0.15);
+    assert_eq!((&summary["total"]["calls"], &summary["cache_hit_rate"]), (&json!(1), &json!(0.75)));
+}
+
+#[test]
+fn an_unknown_price_is_not_zero_and_a_failure_keeps_the_log() {
+    let provider = Provider::start();
+    let config = three_routes(&provider.url);
+    let (ran, home) = session("--config routes.toml --route a", &config, &["a", "b", "c"]);
+    for words in ["75%  unknown\n", "$0.4200 + unknown\n", "`--price`", "failed: 1. See /"] {
+        assert!(ran.err.contains(words), "{}", ran.err);
+    }
+    assert!(home.logs()[0].contains("by the provider") && !ran.err.contains("by the provider"));
+}
+
+#[test]
+fn arguments_and_the_exit_status_pass_through() {
+    let home = Home::new(r#"printf '[%s]' "$@"; exit 7"#);
+    let mut command = home.launch(&format!("opencode {ONE_MODEL} -- --model"));
+    let ran = run(command.args(["two words", "$HOME", "--"]));
+    assert_eq!((ran.code, &*ran.out), (Some(7), "[--model][two words][$HOME][--]"));
+    assert_eq!(ran.err, "\nSwitchyard: no model was called.\n");
+}
+
+#[test]
+fn a_signal_reaches_the_agent_and_is_reported_as_a_shell_would() {
+    for (trap, signal, status) in
+        [("", Signal::TERM, 143), ("", Signal::HUP, 129), ("trap 'exit 5' INT;", Signal::INT, 5)]
+    {
+        let home = Home::new(&format!("{trap} echo ready; read line"));
+        let (mut child, _) = start(home.launch(&format!("codex {ONE_MODEL}")));
+        let _open = child.stdin.take();
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        let ran = Ran::from(child.wait_with_output().unwrap());
+        assert!(ran.code == Some(status) && ran.err.contains("no model"), "{signal:?}");
+    }
+}
+
+#[test]
+fn each_agent_is_told_the_route_and_its_window() {
+    let home = Home::new(
+        r#"echo "$* $ANTHROPIC_DEFAULT_HAIKU_MODEL/$CLAUDE_CODE_MAX_CONTEXT_TOKENS $OPENCODE_CONFIG_CONTENT""#,
+    );
+    fs::write(home.0.path().join("routes.toml"), three_routes("http://127.0.0.1:1")).unwrap();
+    for (agent, expected) in [
+        ("Claude", &[" a/64000 "][..]),
+        ("codex", &[r#"-c model="a""#, "-c model_context_window=64000"]),
+        ("opencode", &[r#""small_model":"switchyard/a""#, r#""context":64000"#, r#""own":1"#]),
+    ] {
+        let mut command = home.launch(&format!("{agent} --config routes.toml --route a"));
+        let told = run(command.env("OPENCODE_CONFIG_CONTENT", r#"{"own": 1}"#)).out;
+        assert!(expected.iter().all(|words| told.contains(words)), "{told}");
+    }
+}
+
+#[test]
+fn the_agent_keeps_its_own_key_only_if_the_route_forwards_it() {
+    let home = Home::new(r#"echo "$ANTHROPIC_API_KEY|$ANTHROPIC_AUTH_TOKEN|$no_proxy""#);
+    let told = |keys: &str| {
+        let config = three_routes("http://127.0.0.1:1").replace("max_retries = 0", keys);
+        fs::write(home.0.path().join("routes.toml"), config).unwrap();
+        let variables =
+            [("ANTHROPIC_API_KEY", "own"), ("SWITCHYARD_API_KEY", "ours"), ("NO_PROXY", ".corp")];
+        run(home.launch("claude --config routes.toml --route a").envs(variables)).out
+    };
+    assert_eq!(told("forward_auth = false"), "|ours|.corp,127.0.0.1\n");
+    assert_eq!(told("forward_auth = true"), "own||.corp,127.0.0.1\n");
+}
+
+#[test]
+fn what_is_missing_is_named_before_the_agent_starts() {
+    let home = Home::new("echo started");
+    fs::write(home.0.path().join("routes.toml"), three_routes("http://127.0.0.1:1")).unwrap();
+    fs::remove_file(home.0.path().join("codex")).unwrap();
+    for (args, words) in [
+        ("claude", "`--model ollama/qwen3`, or a file with `--config`"),
+        ("claude --model groq/m --base-url http://127.0.0.1:1", "GROQ_API_KEY"),
+        ("claude --config routes.toml", "`--route` the id of one of the config's routes: a, b, c"),
+        ("claude --config routes.toml --route d", "routes: a, b, c"),
+        (&format!("codex {ONE_MODEL}"), "`codex` is not on PATH"),
+    ] {
+        let ran = run(&mut home.launch(args));
+        assert!(
+            ran.code == Some(1) && ran.out.is_empty() && ran.err.contains(words),
+            "{}",
+            ran.err
+        );
+    }
+    assert!(home.logs().is_empty());
+}
+
+#[test]
+fn each_command_in_the_manual_works_against_a_scripted_provider() {
+    let manual = include_str!("../../../../docs/agents.md");
+    let commands: Vec<_> = manual.lines().filter_map(|it| it.strip_prefix("switchyard ")).collect();
+    let (home, provider) = (Home::new("exit 0"), Provider::start());
+    let keys =
+        ["ANTHROPIC", "GROQ", "OPENAI", "OPENROUTER"].map(|it| (format!("{it}_API_KEY"), "sk-x"));
+    assert!(!commands.is_empty());
+    for line in commands {
+        let mut words = line.split(' ');
+        let subcommand = words.next().unwrap();
+        let mut command = home.switchyard(subcommand);
+        for role in ["model", "capable", "efficient"] {
+            if line.contains(&format!("--{role} ")) {
+                command.arg(format!("--base-url={role}={}", provider.url));
+            }
+        }
+        command.args((subcommand == "serve").then_some("--dry-run"));
+        let ran = run(command.args(words).envs(keys.clone()));
+        assert_eq!(ran.code, Some(0), "{line}: {}", ran.err);
+    }
+}
