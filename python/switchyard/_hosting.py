@@ -65,7 +65,7 @@ class Hosting:
             job.fail(LlmError(f"the algorithm {algorithm.name} failed", kind="internal")._failure)
 
     async def _route(self, algorithm: Algorithm, job: _native.Job) -> Response | None:
-        async with aclosing(aiter(algorithm.run_stream(Request(*job.request())))) as steps:
+        async with aclosing(aiter(algorithm.run_stream(Request(*job.request()), prices=job.prices()))) as steps:
             async for step in steps:
                 match step:
                     case Step.Decision(decision):

@@ -136,6 +136,19 @@ class OutputParams(TypedDict, total=False):
     verbosity: str
 
 
+class _BasePrice(TypedDict):
+    input: float
+    output: float
+
+
+class Price(_BasePrice, total=False):
+    """Dollars for a million tokens, as in a target's `price`."""
+
+    cached_input: float
+    cache_write: float
+    long_prompt: dict[str, float]
+
+
 class Usage(TypedDict, total=False):
     """Token counts. `input_tokens` includes the cached ones, and `output_tokens` the reasoning."""
 

@@ -238,3 +238,23 @@ def test_ctrl_c_interrupts_a_run_that_waits():
 def test_the_interpreter_exits_quietly_with_a_run_open():
     with python("next(steps), next(steps)") as process:
         assert (process.communicate(timeout=30), process.returncode) == (("", ""), 0)
+
+
+@pytest.mark.parametrize(("small_input", "model"), [(4.0, "big"), (1.0, "small")])
+def test_cache_aware_switching_weighs_the_prices_that_the_host_gives(small_input, model):
+    router = algorithms.llm_classifier(**TIERS, base_threshold=0.5, cache_aware=True)
+    prices = {
+        name: {"input": dollars, "cached_input": dollars / 10, "output": dollars * 5}
+        for name, dollars in [("big", 5.0), ("small", small_input)]
+    }
+    decisions = []
+    for p_solve in (0.1, 0.9):
+        verdict = {"crux": "x", "primary_rule": "SUP-1", "capability_boundary": "supported", "p_solve": p_solve}
+        for step in router.run_stream(HI | {"usage": {"input_tokens": 100_000}}, prices=prices):
+            match step:
+                case Step.CallLlm(call):
+                    call.respond({"content": json.dumps(verdict)})
+                case Step.Decision(decision):
+                    decisions.append(decision)
+    assert [decision.model for decision in decisions] == ["big", model]
+    assert "the cold cache costs $" in decisions[1].reason

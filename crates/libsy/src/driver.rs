@@ -74,6 +74,11 @@ impl Driver {
         self.context.targets.as_ref()?.get(model)
     }
 
+    /// Every target that the host has described, in no order.
+    pub fn targets(&self) -> impl Iterator<Item = (&ModelId, &TargetInfo)> {
+        self.context.targets.iter().flat_map(|targets| targets.iter())
+    }
+
     fn send(&self, step: Step) {
         // The receiver and the run are dropped together, so nobody is left to hear of a failure.
         let _ = self.steps.unbounded_send(step);

@@ -1,5 +1,6 @@
 //! Runs a built-in algorithm, one step at a time. All waiting is done in Python.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use futures_util::{FutureExt, StreamExt, stream};
@@ -7,8 +8,10 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use serde_json::{Value, json};
 use switchyard_libsy::algorithms::{from_table, table_schemas};
-use switchyard_libsy::{Algorithm, CallLlmRequest, Step, StepStream};
-use switchyard_protocol::{LlmError, LlmResponse, Response};
+use switchyard_libsy::{
+    Algorithm, CallLlmRequest, Price, RunContext, Step, StepStream, TargetInfo,
+};
+use switchyard_protocol::{LlmError, LlmResponse, ModelId, Response};
 
 use crate::error::{Failure, invalid, misconfigured, raise};
 use crate::event::Event;
@@ -34,8 +37,20 @@ impl BuiltIn {
         self.0.name()
     }
 
-    fn start(&self, request: &RequestData, metadata: &Bound<'_, PyAny>) -> PyResult<Run> {
-        let steps = self.0.clone().run_stream(request.with_metadata(metadata)?);
+    fn start(
+        &self,
+        request: &RequestData,
+        metadata: &Bound<'_, PyAny>,
+        prices: &Bound<'_, PyAny>,
+    ) -> PyResult<Run> {
+        let prices: HashMap<ModelId, Price> = from_python(prices)?;
+        let targets = prices.into_iter().map(|(target, price)| {
+            let mut info = TargetInfo::default();
+            info.price = Some(price);
+            (target, info)
+        });
+        let context = RunContext::default().with_targets(Arc::new(targets.collect()));
+        let steps = self.0.clone().run_stream_with(request.with_metadata(metadata)?, context);
         Ok(Run(Mutex::new(State { steps, open: None })))
     }
 }

@@ -3,6 +3,7 @@
 //! The server's threads never run its code. They pass each request to an event loop as a [`Job`],
 //! and get calls, decisions and the answer back over a channel.
 
+use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use futures_util::stream::{self, FuturesUnordered};
 use pyo3::prelude::*;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use switchyard_libsy::{Algorithm, Call, Decision, Driver, Purpose, async_trait};
+use switchyard_libsy::{Algorithm, Call, Decision, Driver, Price, Purpose, async_trait};
 use switchyard_protocol::{
     ErrorKind, LlmError, LlmResponse, LlmResponseStream, LlmResponseStreamEvent, ModelId, Request,
     Response,
@@ -68,7 +69,8 @@ pub(crate) struct Hosted {
 impl Algorithm for Hosted {
     async fn route(&self, driver: &Driver, request: Request) -> Outcome {
         let (commands, mut received) = mpsc::unbounded_channel();
-        let job = Job { request, commands, runtime: Handle::current() };
+        let prices = driver.targets().filter_map(|(name, it)| Some((name.clone(), it.price?)));
+        let job = Job { request, prices: prices.collect(), commands, runtime: Handle::current() };
         self.jobs.send(job).map_err(|_| gone())?;
         let mut calls = FuturesUnordered::new();
         loop {
@@ -103,6 +105,7 @@ fn gone() -> LlmError {
 #[pyclass(frozen, module = "switchyard._native")]
 pub(crate) struct Job {
     request: Request,
+    prices: HashMap<ModelId, Price>,
     commands: mpsc::UnboundedSender<Command>,
     runtime: Handle,
 }
@@ -120,6 +123,10 @@ impl Job {
     fn request<'py>(&self, py: Python<'py>) -> PyResult<(RequestData, Bound<'py, PyAny>)> {
         let metadata = to_python(py, &self.request.metadata.clone().unwrap_or_default())?;
         Ok((RequestData(self.request.llm_request.clone()), metadata))
+    }
+
+    fn prices<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.prices)
     }
 
     fn decide(&self, decision: &Bound<'_, PyAny>) -> PyResult<()> {

@@ -11,7 +11,7 @@ from typing import get_args
 from .. import _native
 from .._stream import Stream
 from ..errors import InvalidRequestError, LlmError
-from ..types import Purpose
+from ..types import Price, Purpose
 from .envelope import Request, RequestLike, Response, ResponseLike, as_request, as_response
 from .step import AnyStep, CallLlmRequest, Decision, Step
 
@@ -19,8 +19,10 @@ from .step import AnyStep, CallLlmRequest, Decision, Step
 class Driver:
     """Passes an algorithm's calls and decisions to the host."""
 
-    def __init__(self, algorithm: str, send: Callable[[AnyStep], None]) -> None:
+    def __init__(self, algorithm: str, send: Callable[[AnyStep], None], prices: Mapping[str, Price]) -> None:
         self._algorithm, self._send = algorithm, send
+        self.prices = prices
+        """What the host's targets charge, where it knows."""
 
     async def answer(self, request: RequestLike, decision: Decision) -> Response:
         """Announces `decision`, and has its model or one of its fallbacks answer `request`."""
@@ -72,25 +74,32 @@ class Algorithm(ABC):
         """What decisions, logs and metrics call this algorithm."""
         return type(self).__name__
 
-    def run_stream(self, request: RequestLike, headers: Mapping[str, str] | None = None) -> Stream[AnyStep]:
+    def run_stream(
+        self,
+        request: RequestLike,
+        headers: Mapping[str, str] | None = None,
+        *,
+        prices: Mapping[str, Price] | None = None,
+    ) -> Stream[AnyStep]:
         """Runs `route` as steps, for `async for` or, without an event loop, plain `for`. Leaving it cancels the run.
 
-        `headers` are the caller's HTTP headers, which name its conversation and agent.
+        `headers` are the caller's HTTP headers, which name its conversation and agent. `prices` are those of the
+        targets, which `cache_aware` needs.
         """
         given = as_request(request)
         metadata = given.metadata.copy()
         if headers:
             metadata.update(_native.read_headers({name.lower(): value for name, value in headers.items()}))
-        return Stream(_Run(self, Request(given._current(), metadata)))
+        return Stream(_Run(self, Request(given._current(), metadata), prices or {}))
 
 
 class _Run:
-    def __init__(self, algorithm: Algorithm, request: Request) -> None:
-        self._algorithm, self._request = algorithm, request
+    def __init__(self, algorithm: Algorithm, request: Request, prices: Mapping[str, Price]) -> None:
+        self._algorithm, self._request, self._prices = algorithm, request, prices
 
     async def __aiter__(self) -> AsyncGenerator[AnyStep, None]:
         steps: asyncio.Queue[AnyStep | None] = asyncio.Queue()
-        driver = Driver(self._algorithm.name, steps.put_nowait)
+        driver = Driver(self._algorithm.name, steps.put_nowait, self._prices)
         run = asyncio.ensure_future(self._algorithm.route(driver, self._request))
         run.add_done_callback(lambda _: steps.put_nowait(None))
         try:

@@ -57,7 +57,7 @@ def random(targets: Sequence[str] = _REQUIRED, **options: Unpack[keys.Random]) -
 
 
 def auto(
-    capable_target: str = _REQUIRED, efficient_target: str = _REQUIRED, **options: Unpack[keys.Nothing]
+    capable_target: str = _REQUIRED, efficient_target: str = _REQUIRED, **options: Unpack[keys.CacheAware]
 ) -> Algorithm:
     """A `stage_router` with nothing to tune: the efficient target answers until there is trouble."""
     return _build("auto", capable_target=capable_target, efficient_target=efficient_target, **options)
@@ -120,7 +120,7 @@ class _BuiltIn(Algorithm):
         return self._native.name
 
     async def route(self, driver: Driver, request: Request) -> Response:
-        run = self._native.start(request._current(), request.metadata)
+        run = self._native.start(request._current(), request.metadata, dict(driver.prices))
         while True:
             match run.step():
                 case "decision", decision:

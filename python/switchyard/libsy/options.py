@@ -10,6 +10,10 @@ class _TakesSubagents(TypedDict, total=False):
     subagents: Mapping[str, Any]
 
 
+class CacheAware(TypedDict, total=False):
+    cache_aware: bool
+
+
 class Passthrough(_TakesSubagents, total=False):
     fallbacks: Sequence[str]
 
@@ -35,7 +39,7 @@ class JudgeTable(Judge, total=False):
     target: str
 
 
-class LlmClassifier(Judge, total=False):
+class LlmClassifier(Judge, CacheAware, total=False):
     mode: Literal["capability", "escalation", "custom"]
     classifier_target: str
     strong_target: str
@@ -60,12 +64,12 @@ class StageTable(Stage, total=False):
     efficient_target: str
 
 
-class StageRouter(Stage, _TakesSubagents, total=False):
+class StageRouter(Stage, CacheAware, _TakesSubagents, total=False):
     picker: Literal["efficient_first", "capable_first"]
     classifier: JudgeTable
 
 
-class Composite(_TakesSubagents, total=False):
+class Composite(CacheAware, _TakesSubagents, total=False):
     classifier: JudgeTable
     stage: StageTable
 

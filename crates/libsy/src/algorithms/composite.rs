@@ -10,6 +10,7 @@ use super::affinity::{Affinity, ClassifyTrigger};
 use super::config::{ConfigError, RouteTable, TargetMention, ensure};
 use super::judge::{JudgeConfig, NoVerdict, Rater, Rating, RatingConfig};
 use super::stage::{Stage, StageConfig};
+use super::switching::Switching;
 use super::tier::Tier;
 use crate::{Algorithm, Driver, async_trait};
 
@@ -22,12 +23,16 @@ pub struct CompositeConfig {
     pub classifier: JudgeConfig,
     /// How tool activity picks a tier.
     pub stage: StageConfig,
+    /// Moves down to the cheaper target only when the saving exceeds the cost of its cold prompt
+    /// cache. Needs the `price` of both targets.
+    #[serde(default)]
+    pub cache_aware: bool,
 }
 
 impl CompositeConfig {
     /// Joins a judge and a stage router.
     pub fn new(classifier: JudgeConfig, stage: StageConfig) -> Self {
-        Self { classifier, stage }
+        Self { classifier, stage, cache_aware: false }
     }
 }
 
@@ -37,6 +42,7 @@ pub struct Composite {
     stage: Stage,
     rater: Rater,
     affinity: Affinity,
+    switching: Switching,
 }
 
 impl Composite {
@@ -51,6 +57,7 @@ impl Composite {
             rater: rater.map_err(|error| error.within("classifier"))?,
             stage: Stage::new(config.stage).map_err(|error| error.within("stage"))?,
             affinity: Affinity { trigger, message_hash_fallback },
+            switching: Switching { cache_aware: config.cache_aware },
         })
     }
 
@@ -82,9 +89,9 @@ impl Composite {
 
 #[async_trait]
 impl Algorithm for Composite {
-    async fn route(&self, driver: &Driver, mut request: Request) -> Result<Response, LlmError> {
+    async fn route(&self, driver: &Driver, request: Request) -> Result<Response, LlmError> {
         let (kept, rating) = self.consult(driver, &request).await;
-        let (signals, decision) = self.stage.decide(driver, &mut request).await;
+        let (signals, decision, note) = self.stage.decide(driver, &request).await;
         let tiers = &self.stage.tiers;
         let decision = match (decision, rating, kept) {
             (Some(decision), Some(rating), _) => self.rater.explain(decision, rating),
@@ -97,7 +104,7 @@ impl Algorithm for Composite {
                 tiers.pick(Tier::Efficient, "fall_open", "no clear signal, and no rating yet")
             }
         };
-        driver.answer(request, signals.explain(decision)).await
+        self.switching.answer(driver, tiers, request, signals.explain(decision), note).await
     }
 
     fn name(&self) -> &str {

@@ -51,6 +51,12 @@ impl Owner {
         (!text.is_blank()).then(|| Self::named(&["opening", &text.to_str()]))
     }
 
+    /// The requests that share a provider's cache: those of one agent that open alike.
+    pub(super) fn prefix(request: &Request) -> Option<Self> {
+        let parts = [Self::agent(request), Self::opening(&request.llm_request)];
+        parts.into_iter().flatten().reduce(|agent, opening| Self(agent.0 ^ opening.0))
+    }
+
     pub(super) fn to_hex(self) -> String {
         format!("{:032x}", self.0)
     }

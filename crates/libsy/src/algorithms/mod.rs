@@ -19,7 +19,7 @@
 //!
 //! | Key | Value |
 //! |---|---|
-//! | `source` | The rule that decided: `llm-classifier`, `retained`, `fail_open`, `fall_open`, `escalation`, `fallback`, `override`, `capable_hold`, `dimensions`, `advisor`, `plan`, `handoff` or `execute` |
+//! | `source` | The rule that decided: `llm-classifier`, `retained`, `fail_open`, `fall_open`, `escalation`, `fallback`, `override`, `capable_hold`, `dimensions`, `warm_cache`, `advisor`, `plan`, `handoff` or `execute` |
 //! | `tier`, `group` | `capable` or `efficient`; a custom classifier's group |
 //! | `judge` | The judge or advisor, if one was asked |
 //! | `reason_code` | With `judge`, why there was no verdict: `timeout`, `transport`, `upstream_5xx`, `upstream_non_5xx`, `invalid_response`, `client_error`, `parse_error` or `invalid_verdict`. Without, why a draft failed: `context_window`, `transport` or `unavailable` |
@@ -29,6 +29,8 @@
 //! | `probability`, `confidence` | How much those favour the capable tier, and how far that is from even |
 //! | `failure` | The worst kind of failure among the recent tool results |
 //! | `repeated_failure`, `compacted`, `tests_passed` | Flags, present when on |
+//! | `move_down` | With `cache_aware`, what became of a move to the efficient tier: `made`, `withheld`, or `unpriced` if it was made without sums |
+//! | `expected_saving`, `cold_cache_cost` | The two sides of that move, in dollars |
 //! | `verdict` | Escalation: `continue`, `pending`, `escalate` or `latched`. Advisor: `approve`, `redo` or `fail_open` |
 //! | `streak` | Escalation's objections in a row |
 //! | `trigger` | Why the advisor was asked: `no_tool_call`, `pattern` or `stall` |
@@ -49,6 +51,7 @@ mod random;
 mod signals;
 mod stage;
 mod subagents;
+mod switching;
 mod tier;
 
 pub use advisor::{Advisor, AdvisorConfig, GateTrigger, ReviewConfig};

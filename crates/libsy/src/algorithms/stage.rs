@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use switchyard_protocol::{LlmError, Request, Response, Text};
+use switchyard_protocol::{LlmError, Request, Response};
 
 use super::config::{ConfigError, RouteTable, TargetMention, ensure_fraction, ensure_not_blank};
 use super::judge::{JudgeConfig, Rater};
 use super::memory::{HOUR, Memory, Owner};
 use super::signals::{Signals, ToolNames, ToolSemantics};
+use super::switching::Switching;
 use super::tier::{Tier, Tiers};
 use crate::{Algorithm, Decision, Driver, async_trait};
 
@@ -110,12 +111,16 @@ pub struct StageRouterConfig {
     pub picker: Picker,
     /// A judge to ask when the signals are unclear.
     pub classifier: Option<JudgeConfig>,
+    /// Moves down to the cheaper target only when the saving exceeds the cost of its cold prompt
+    /// cache. Needs the `price` of both targets.
+    #[serde(default)]
+    pub cache_aware: bool,
 }
 
 impl StageRouterConfig {
     /// A router with no judge.
     pub fn new(stage: StageConfig, picker: Picker) -> Self {
-        Self { stage, picker, classifier: None }
+        Self { stage, picker, classifier: None, cache_aware: false }
     }
 }
 
@@ -136,6 +141,7 @@ pub struct StageRouter {
     stage: Stage,
     default_tier: Tier,
     rater: Option<Rater>,
+    switching: Switching,
 }
 
 impl StageRouter {
@@ -149,6 +155,7 @@ impl StageRouter {
                 Picker::CapableFirst => Tier::Capable,
             },
             rater: rater.transpose().map_err(|error| error.within("classifier"))?,
+            switching: Switching { cache_aware: config.cache_aware },
         })
     }
 
@@ -162,8 +169,8 @@ impl StageRouter {
 
 #[async_trait]
 impl Algorithm for StageRouter {
-    async fn route(&self, driver: &Driver, mut request: Request) -> Result<Response, LlmError> {
-        let (signals, decision) = self.stage.decide(driver, &mut request).await;
+    async fn route(&self, driver: &Driver, request: Request) -> Result<Response, LlmError> {
+        let (signals, decision, note) = self.stage.decide(driver, &request).await;
         let tiers = &self.stage.tiers;
         let decision = match (decision, &self.rater) {
             (Some(decision), _) => decision,
@@ -174,7 +181,7 @@ impl Algorithm for StageRouter {
                 tiers.pick(self.default_tier, "fall_open", "no clear signal, so the default tier")
             }
         };
-        driver.answer(request, signals.explain(decision)).await
+        self.switching.answer(driver, tiers, request, signals.explain(decision), note).await
     }
 
     fn name(&self) -> &str {
@@ -219,12 +226,12 @@ impl Stage {
         })
     }
 
-    /// The signals, and their decision if they are clear. Adds the note that goes with it.
+    /// The signals, and if they are clear, their decision and the note that goes with it.
     pub(super) async fn decide(
         &self,
         driver: &Driver,
-        request: &mut Request,
-    ) -> (Signals, Option<Decision>) {
+        request: &Request,
+    ) -> (Signals, Option<Decision>, Option<&str>) {
         let signals = Signals::read(&request.llm_request, self.window, &self.tools);
         let owner = request.metadata.as_ref().filter(|_| self.hold_turns > 0).and_then(|it| {
             Some(Owner::named(&[it.session_id.as_deref()?, it.agent_id.as_deref().unwrap_or("")]))
@@ -232,10 +239,8 @@ impl Stage {
         let hold = Memory::new(driver, "hold", owner, HOUR, request);
         let rule = hold.update(|hold| self.apply(&signals, hold)).await;
         hold.end_with(request).await;
-        if let Some(note) = rule.and_then(|rule| self.note(rule)) {
-            request.llm_request.append_note(Text::from(note));
-        }
-        (signals, rule.map(|rule| self.decision(rule, &signals)))
+        let note = rule.and_then(|rule| self.note(rule));
+        (signals, rule.map(|rule| self.decision(rule, &signals)), note)
     }
 
     fn apply(&self, signals: &Signals, hold: &mut u64) -> Option<Rule> {
@@ -303,6 +308,10 @@ pub(super) struct AutoConfig {
     capable_target: String,
     /// The target for routine work.
     efficient_target: String,
+    /// Moves down to the cheaper target only when the saving exceeds the cost of its cold prompt
+    /// cache. Needs the `price` of both targets.
+    #[serde(default)]
+    cache_aware: bool,
 }
 
 impl RouteTable for AutoConfig {
@@ -311,6 +320,8 @@ impl RouteTable for AutoConfig {
     }
 
     fn build(self) -> Result<Arc<dyn Algorithm>, ConfigError> {
-        Ok(Arc::new(StageRouter::auto(&self.capable_target, &self.efficient_target)))
+        let preset = StageRouter::auto(&self.capable_target, &self.efficient_target);
+        let switching = Switching { cache_aware: self.cache_aware };
+        Ok(Arc::new(StageRouter { switching, ..preset }))
     }
 }

@@ -26,6 +26,26 @@ impl Tiers {
         Self { capable: capable.into(), efficient: efficient.into() }
     }
 
+    pub(super) fn tier_of(&self, model: &ModelId) -> Tier {
+        if *model == self.efficient { Tier::Efficient } else { Tier::Capable }
+    }
+
+    /// Has the rule `source` pick `tier` instead. The rest of the evidence stays.
+    pub(super) fn overrule(
+        &self,
+        decision: Decision,
+        tier: Tier,
+        source: &'static str,
+    ) -> Decision {
+        let mut overruling = self.pick(tier, source, decision.reason);
+        for (name, value) in decision.evidence.iter() {
+            if overruling.evidence.text(name).is_none() {
+                overruling = overruling.with_evidence(name.to_owned(), value.clone());
+            }
+        }
+        overruling
+    }
+
     /// Picks `tier` by the rule `source`, with the other tier as its fallback.
     pub(super) fn pick(
         &self,

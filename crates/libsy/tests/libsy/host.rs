@@ -7,11 +7,12 @@ use std::time::{Duration, SystemTime};
 use futures_executor::{block_on, block_on_stream};
 use serde_json::{Value, json};
 use switchyard_libsy::{
-    Algorithm, Call, Clock, Decision, MemoryStore, RunContext, ScopedStore, Step, Store, algorithms,
+    Algorithm, Call, Clock, Decision, MemoryStore, RunContext, ScopedStore, Step, Store,
+    TargetInfo, algorithms,
 };
 use switchyard_protocol::{
-    Block, LlmError, LlmRequest, Message, Request, Response, Role, Tool, ToolCall, ToolKind,
-    ToolResult, text_response,
+    Block, LlmError, LlmRequest, Message, ModelId, Request, Response, Role, Tool, ToolCall,
+    ToolKind, ToolResult, text_response,
 };
 
 pub(crate) const AUTO: &str = "type = 'auto'\ncapable_target = 'big'\nefficient_target = 'small'\n";
@@ -38,6 +39,7 @@ pub(crate) struct Host {
     pub(crate) algorithm: Arc<dyn Algorithm>,
     pub(crate) clock: Arc<TestClock>,
     pub(crate) store: Arc<dyn Store>,
+    pub(crate) targets: HashMap<ModelId, TargetInfo>,
     queued: HashMap<String, VecDeque<Result<Response, LlmError>>>,
 }
 
@@ -56,7 +58,7 @@ impl Host {
         let clock = Arc::new(TestClock::default());
         let store = Arc::new(MemoryStore::new(1 << 20, clock.clone()));
         let algorithm = configure(table).unwrap().algorithm().clone();
-        Self { algorithm, clock, store, queued: HashMap::new() }
+        Self { algorithm, clock, store, targets: HashMap::new(), queued: HashMap::new() }
     }
 
     pub(crate) fn queue(&mut self, model: &str, reply: Result<Response, LlmError>) {
@@ -69,7 +71,8 @@ impl Host {
 
     pub(crate) fn context(&self) -> RunContext {
         let store = ScopedStore::new(self.store.clone(), "route");
-        RunContext::default().with_store(store).with_clock(self.clock.clone())
+        let context = RunContext::default().with_store(store).with_clock(self.clock.clone());
+        context.with_targets(Arc::new(self.targets.clone()))
     }
 
     pub(crate) fn run(&mut self, request: Request) -> Run {

@@ -12,3 +12,4 @@ mod signals;
 mod stage;
 mod state;
 mod store;
+mod switching;

@@ -9,6 +9,7 @@ use switchyard_protocol::{LlmError, Request, Response};
 use crate::algorithms::affinity::Affinity;
 use crate::algorithms::config::{ConfigError, RouteTable, TargetMention};
 use crate::algorithms::judge::{JudgeConfig, Rater, Rating, RatingConfig, VerdictConfig};
+use crate::algorithms::switching::Switching;
 use crate::algorithms::tier::{Tier, Tiers};
 use crate::{Algorithm, Decision, Driver, async_trait};
 
@@ -30,6 +31,10 @@ pub struct CapabilityConfig {
     /// How the judge is asked.
     #[serde(flatten)]
     pub verdict: VerdictConfig,
+    /// Moves down to the cheaper target only when the saving exceeds the cost of its cold prompt
+    /// cache. Needs the `price` of both targets.
+    #[serde(default)]
+    pub cache_aware: bool,
 }
 
 impl CapabilityConfig {
@@ -41,6 +46,7 @@ impl CapabilityConfig {
             weak_target: weak.into(),
             rating,
             verdict: VerdictConfig::default(),
+            cache_aware: false,
         }
     }
 }
@@ -51,6 +57,7 @@ pub struct CapabilityClassifier {
     tiers: Tiers,
     rater: Rater,
     affinity: Affinity,
+    switching: Switching,
 }
 
 impl CapabilityClassifier {
@@ -61,6 +68,7 @@ impl CapabilityClassifier {
             tiers: Tiers::new(&config.strong_target, &config.weak_target),
             affinity: Affinity::new(rating.classify_trigger, rating.message_hash_fallback)?,
             rater: Rater::new(JudgeConfig { target, rating, verdict })?,
+            switching: Switching { cache_aware: config.cache_aware },
         })
     }
 
@@ -82,7 +90,7 @@ impl CapabilityClassifier {
 impl Algorithm for CapabilityClassifier {
     async fn route(&self, driver: &Driver, request: Request) -> Result<Response, LlmError> {
         let decision = self.decide(driver, &request).await;
-        driver.answer(request, decision).await
+        self.switching.answer(driver, &self.tiers, request, decision, None).await
     }
 
     fn name(&self) -> &str {

@@ -1,0 +1,178 @@
+//! Holds back a move to the efficient tier for as long as its cold cache would eat the saving.
+
+use std::time::UNIX_EPOCH;
+
+use serde::{Deserialize, Serialize};
+use switchyard_protocol::{LlmError, ModelId, Request, Response, Usage};
+
+use super::memory::{HOUR, Memory, Owner};
+use super::tier::{Tier, Tiers};
+use crate::{Decision, Driver, Price};
+
+/// What Anthropic and OpenAI keep an unused prefix for, by default and at least.
+const CACHE_SECONDS: u64 = 300;
+/// The median stay on the efficient tier after a move down, in the runs of `docs/whatif.md`.
+const COMING_TURNS: u32 = 10;
+/// The mean turn of those runs: its prompt tokens that were new or missed the cache, and its reply.
+const UNCACHED_TOKENS: u64 = 2_700;
+const REPLY_TOKENS: u64 = 270;
+
+/// Gets a request answered by the tier that was picked for it, or else by the one that is warm.
+#[derive(Debug)]
+pub(super) struct Switching {
+    pub(super) cache_aware: bool,
+}
+
+/// What each tier was last sent of one conversation.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+struct Trail {
+    current: Option<Tier>,
+    capable: Sent,
+    efficient: Sent,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+struct Sent {
+    tokens: u64,
+    /// Seconds since 1970.
+    at: u64,
+}
+
+/// The two sides of a move down, in dollars.
+struct Sums {
+    turns: u32,
+    saving: f64,
+    cold_cache: f64,
+}
+
+impl Switching {
+    /// `note` is for the model that `decision` picks, and is left out if another answers instead.
+    pub(super) async fn answer(
+        &self,
+        driver: &Driver,
+        tiers: &Tiers,
+        mut request: Request,
+        decision: Decision,
+        note: Option<&str>,
+    ) -> Result<Response, LlmError> {
+        if !self.cache_aware {
+            note.into_iter().for_each(|note| request.llm_request.append_note(note));
+            return driver.answer(request, decision).await;
+        }
+        let memory = Memory::<Trail>::new(driver, "cache", Owner::prefix(&request), HOUR, &request);
+        let (picked, now) = (tiers.tier_of(&decision.model), Sent::now(driver, &request));
+        let is_final = request.metadata.as_ref().is_some_and(|metadata| metadata.session_final);
+        let turns = if is_final { 1 } else { COMING_TURNS };
+
+        // A host may stop at the answer call, so the pick is recorded before it.
+        let settled = memory.update(|trail| {
+            let before = trail.still_valid_for(now);
+            let mut decision = decision.clone();
+            if (before.current, picked) == (Some(Tier::Capable), Tier::Efficient) {
+                decision = match (price(driver, &tiers.capable), price(driver, &tiers.efficient)) {
+                    (Ok(capable), Ok(efficient)) => {
+                        before.sums(now, turns, &capable, &efficient).settle(decision, tiers)
+                    }
+                    (Err(target), _) | (_, Err(target)) => unpriced(decision, target),
+                };
+            }
+            *trail = before.with(tiers.tier_of(&decision.model), now);
+            (before, decision)
+        });
+        let (before, decision) = settled.await;
+        memory.end_with(&request).await;
+
+        let decided = tiers.tier_of(&decision.model);
+        if let Some(note) = note.filter(|_| decided == picked) {
+            request.llm_request.append_note(note);
+        }
+        let response = driver.answer(request, decision).await?;
+        let served = response.served_model().map(|model| tiers.tier_of(model));
+        if let Some(fallback) = served.filter(|served| *served != decided && !is_final) {
+            memory.update(|trail| *trail = before.with(fallback, now)).await;
+        }
+        Ok(response)
+    }
+}
+
+impl Trail {
+    /// A prompt that has lost a tenth of its size was rewritten, so no cache holds it.
+    fn still_valid_for(self, now: Sent) -> Self {
+        let longest = self.capable.tokens.max(self.efficient.tokens);
+        if now.tokens < longest - longest / 10 { Self::default() } else { self }
+    }
+
+    fn with(self, tier: Tier, sent: Sent) -> Self {
+        match tier {
+            Tier::Capable => Self { current: Some(tier), capable: sent, ..self },
+            Tier::Efficient => Self { current: Some(tier), efficient: sent, ..self },
+        }
+    }
+
+    fn sums(self, now: Sent, turns: u32, capable: &Price, efficient: &Price) -> Sums {
+        let turn = |price: &Price, cached: u64| {
+            let mut usage = Usage::new(now.tokens, REPLY_TOKENS);
+            usage.cached_input_tokens = Some(cached);
+            usage.cache_write_tokens = Some(now.tokens - cached);
+            price.cost(&usage)
+        };
+        let warm = now.tokens.saturating_sub(UNCACHED_TOKENS);
+        let warming = |price: &Price, sent: Sent| {
+            let is_kept = now.at.saturating_sub(sent.at) < CACHE_SECONDS;
+            let lacking = self.capable.tokens.saturating_sub(if is_kept { sent.tokens } else { 0 });
+            turn(price, warm.saturating_sub(lacking)) - turn(price, warm)
+        };
+        let each = turn(capable, warm) - turn(efficient, warm);
+        Sums {
+            turns,
+            saving: f64::from(turns) * each + warming(capable, self.capable),
+            cold_cache: warming(efficient, self.efficient),
+        }
+    }
+}
+
+impl Sent {
+    fn now(driver: &Driver, request: &Request) -> Self {
+        let known = request.llm_request.usage.and_then(|usage| usage.input_tokens);
+        Self {
+            tokens: known.unwrap_or_else(|| request.llm_request.estimated_tokens()),
+            at: driver.now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
+        }
+    }
+}
+
+impl Sums {
+    /// Lets the move down in `decision` stand, or turns it into a stay.
+    fn settle(self, mut decision: Decision, tiers: &Tiers) -> Decision {
+        let Self { turns, saving, cold_cache } = self;
+        // Between models that cost nothing there is nothing to lose.
+        let pays = saving >= cold_cache;
+        let verdict = if pays { "moving down pays" } else { "but moving down does not pay" };
+        let effect = if saving < 0.0 { "adds" } else { "saves" };
+        let (saved, plural) = (saving.abs(), if turns == 1 { "" } else { "s" });
+        decision.reason = format!(
+            "{}; {verdict}: it {effect} ${saved:.4} over {turns} turn{plural}, \
+             and the cold cache costs ${cold_cache:.4}",
+            decision.reason
+        )
+        .into();
+        if !pays {
+            decision = tiers.overrule(decision, Tier::Capable, "warm_cache");
+        }
+        decision
+            .with_evidence("move_down", if pays { "made" } else { "withheld" })
+            .with_evidence("expected_saving", saving)
+            .with_evidence("cold_cache_cost", cold_cache)
+    }
+}
+
+fn price<'a>(driver: &Driver, target: &'a ModelId) -> Result<Price, &'a ModelId> {
+    driver.target(target).and_then(|info| info.price).ok_or(target)
+}
+
+fn unpriced(mut decision: Decision, target: &ModelId) -> Decision {
+    let reason = &decision.reason;
+    decision.reason =
+        format!("{reason}; the cache is not weighed, as {target} has no price").into();
+    decision.with_evidence("move_down", "unpriced")
+}
