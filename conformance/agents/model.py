@@ -31,6 +31,7 @@ class Request:
     fmt: str
     headers: dict[str, str]
     body: dict
+    answer: Turn | None = None  # unless it got a raw reply
 
     @property
     def history(self) -> list[dict]:
@@ -91,7 +92,8 @@ class Model:
 
     def _reply(self, request: Request, move: str | list[Call], number: int) -> Script:
         fmt, step = request.fmt, len(request.results)
-        turn = Turn(reasoning=f"Thought at step {step}.", signature=signature(fmt, step))
+        request.answer = turn = Turn(reasoning=f"Thought at step {step}.", signature=signature(fmt, step))
+        turn.input_tokens, turn.cached_tokens, turn.output_tokens = 100 + 31 * number, 17 * number, 7 + number
         if isinstance(move, str):
             turn.text = move
         elif missing := [name for name, _ in move if not request.tool(name)]:
