@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -56,6 +57,9 @@ pub struct Call {
     pub candidates: Vec<ModelId>,
     /// The longest that the host may take, over all candidates and the whole reply.
     pub deadline: Option<Duration>,
+    /// For a judgement, a reply that leads to each of its outcomes, as far as they are known. With
+    /// these, a host that calls no model can follow the route down each of its paths.
+    pub sample_verdicts: Arc<[String]>,
 }
 
 impl Call {
@@ -69,7 +73,8 @@ impl Call {
         candidates: impl IntoIterator<Item = ModelId>,
     ) -> Self {
         let deadline = (purpose == Purpose::Judgement).then_some(Self::JUDGEMENT_DEADLINE);
-        Self { purpose, request, candidates: candidates.into_iter().collect(), deadline }
+        let candidates = candidates.into_iter().collect();
+        Self { purpose, request, candidates, deadline, sample_verdicts: Arc::default() }
     }
 }
 

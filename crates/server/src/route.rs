@@ -75,6 +75,11 @@ impl Route {
         &self.client
     }
 
+    /// What its algorithm is told of the targets, for a host that brings its own store and clock.
+    pub fn run_context(&self) -> RunContext {
+        RunContext::default().with_targets(self.targets.clone())
+    }
+
     /// Starts to route `request`, with state in the caller's store.
     pub async fn start(&self, mut request: Request, caller: &Caller) -> StepStream {
         if let Some(warning) = &self.old_client_warning
@@ -90,7 +95,7 @@ impl Route {
                 )
             });
         }
-        let mut context = RunContext::default().with_targets(self.targets.clone());
+        let mut context = self.run_context();
         if let Some(store) = &caller.store {
             context = context.with_store(ScopedStore::within(store, self.id()));
         }

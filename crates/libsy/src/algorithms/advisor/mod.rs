@@ -71,9 +71,10 @@ impl Advisor {
             ensure(is_sound, "advisor_temperature", "must be finite and not negative")?;
             template.sampling_params.get_or_insert_default().temperature = Some(temperature);
         }
+        let advisor = Judge::new(vec![advisor_target.into()], template, config.advisor_timeout_ms);
         Ok(Self {
             executor: executor_target.into(),
-            advisor: Judge::new(vec![advisor_target.into()], template, config.advisor_timeout_ms),
+            advisor: advisor.with_samples(["APPROVE", "REDO"]),
             pattern: pattern(&config)
                 .map_err(|problem| ConfigError::new("gate_trigger_pattern", problem))?,
             config,

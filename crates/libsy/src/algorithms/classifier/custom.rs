@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use switchyard_protocol::{LlmError, ModelId, RawJson, Request, Response};
 
+use super::sample;
 use crate::algorithms::affinity::{Affinity, ClassifyTrigger};
 use crate::algorithms::config::{ConfigError, RouteTable, TargetMention, ensure, suggestion};
 use crate::algorithms::judge::{Judge, NoVerdict, ResponseFormatType, VerdictConfig, transcript};
@@ -104,11 +105,15 @@ impl CustomClassifier {
         )?;
         let (schema, text) = VerdictSchema::compile(config.response_schema)
             .map_err(|problem| ConfigError::new("response_schema", problem))?;
+        let written = text.to_value().unwrap_or_default();
+        let samples = groups.keys().filter_map(|group| sample::naming(group, &selector, &written));
+        let samples: Vec<_> = samples.filter(|sample| schema.accepts(sample)).collect();
         let named_schema = ("switchyard_classifier_response", text);
         Ok(Self {
             groups,
             default_group: config.default_target,
-            judge: Judge::structured(judges, &config.verdict, "", named_schema)?,
+            judge: Judge::structured(judges, &config.verdict, "", named_schema)?
+                .with_samples(samples),
             schema,
             selector,
             affinity: Affinity::new(config.classify_trigger, config.message_hash_fallback)?,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use switchyard_protocol::{
     AggLlmResponse, ErrorKind, LlmError, LlmRequest, Message, RawJson, Request, Response, Role,
 };
@@ -104,9 +104,11 @@ impl EscalationClassifier {
         config.escalation.check().map_err(|error| error.within("escalation"))?;
         let schema = ("EscalationVerdict", RawJson::parse(SCHEMA).expect("the schema is JSON"));
         let judges = vec![config.classifier_target.into()];
+        let samples = [false, true].map(|escalate| json!({"escalate": escalate, "reason": "-"}));
         Ok(Self {
             tiers: Tiers::new(&config.strong_target, &config.weak_target),
-            judge: Judge::structured(judges, &config.verdict, PROMPT, schema)?,
+            judge: Judge::structured(judges, &config.verdict, PROMPT, schema)?
+                .with_samples(samples),
             rules: config.escalation,
             checks_shape: config.verdict.response_format_type == ResponseFormatType::JsonObject,
         })

@@ -4,6 +4,8 @@ mod capability;
 #[cfg(feature = "custom-classifier")]
 mod custom;
 mod escalation;
+#[cfg(feature = "custom-classifier")]
+mod sample;
 
 pub use capability::{CapabilityClassifier, CapabilityConfig};
 #[cfg(feature = "custom-classifier")]

@@ -3,6 +3,7 @@
 mod rating;
 pub(super) mod transcript;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -63,12 +64,19 @@ pub(super) struct Judge {
     /// The request, but for what the judge is shown.
     template: LlmRequest,
     deadline: Duration,
+    samples: Arc<[String]>,
 }
 
 impl Judge {
     /// A judge that answers in free text. `targets` is not empty.
     pub(super) fn new(targets: Vec<ModelId>, template: LlmRequest, timeout_ms: u64) -> Self {
-        Self { targets, template, deadline: Duration::from_millis(timeout_ms) }
+        let deadline = Duration::from_millis(timeout_ms);
+        Self { targets, template, deadline, samples: Arc::default() }
+    }
+
+    /// Sets the [`Call::sample_verdicts`] of its calls.
+    pub(super) fn with_samples(self, samples: impl IntoIterator<Item: ToString>) -> Self {
+        Self { samples: samples.into_iter().map(|sample| sample.to_string()).collect(), ..self }
     }
 
     /// A judge that answers in JSON, by the schema of this name.
@@ -119,6 +127,7 @@ impl Judge {
         };
         let mut call = Call::new(Purpose::Judgement, question, self.targets.iter().cloned());
         call.deadline = Some(self.deadline);
+        call.sample_verdicts = self.samples.clone();
         let reply = driver.call(call).await?.llm_response.into_agg().await?;
         Ok(reply.joined_text().to_string())
     }

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 use switchyard_protocol::{RawJson, Request};
 
 use super::{Judge, NoVerdict, VerdictConfig, transcript};
@@ -127,6 +128,10 @@ impl Rater {
         let schema = RawJson::parse(SCHEMA).expect("the schema is JSON");
         let schema = ("CapabilityClassifierDecision", schema);
         let judge = Judge::structured(vec![config.target.into()], &config.verdict, PROMPT, schema)?;
+        let judge = judge.with_samples([
+            json!({"crux": "-", "primary_rule": "SUP-1", "capability_boundary": "supported", "p_solve": 1}),
+            json!({"crux": "-", "primary_rule": "LIM-1", "capability_boundary": "unsupported", "p_solve": 0}),
+        ]);
         Ok(Self { judge, base_threshold, threshold_step, window: recent_turn_window })
     }
 
