@@ -7,6 +7,7 @@ mod demo;
 mod explain;
 mod init;
 mod launch;
+mod ledger;
 #[allow(dead_code)]
 mod lines;
 mod presets;
@@ -16,6 +17,7 @@ mod schema;
 mod serve;
 mod source;
 mod translate;
+mod usage;
 
 use std::ffi::OsString;
 
@@ -34,6 +36,8 @@ enum Command {
     Init(init::Args),
     /// Report every mistake in a config, and try its models
     Check(check::Args),
+    /// Report calls, costs and savings from the ledger
+    Usage(usage::Args),
     /// Show which model a route picks for a request, and why
     Explain(explain::Args),
     /// Convert a request, a reply or a stream to another format, offline
@@ -53,6 +57,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Serve(args) => serve::run(args),
         Command::Init(args) => init::run(&args),
         Command::Check(args) => check::run(args),
+        Command::Usage(args) => usage::run(&args),
         Command::Explain(args) => explain::run(args),
         Command::Translate(args) => translate::run(&args),
         Command::Demo(args) => demo::run(args),

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use switchyard_server::{Gateway, RoutingLog};
+use switchyard_server::{Gateway, Ledger, RoutingLog};
 use tracing::Level;
 
 use crate::reload::Watcher;
 use crate::source::Source;
-use crate::{check, process};
+use crate::{check, ledger, process};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -62,6 +62,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     if let Some(log) = &routing_log {
         gateway.log_routing_to(log.clone());
     }
+    let ledger = ledger::keep(&gateway);
     // Signals are caught before the port opens, so that whoever sees it open may send one.
     let stop = process::stop_signal(args.shutdown_timeout)?;
     if let Some(watcher) = watcher {
@@ -81,6 +82,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let _ = stdout().write_all(banner(&gateway, &listener.url()?).as_bytes());
     listener.serve(gateway, stop).await;
     routing_log.iter().for_each(RoutingLog::drain);
+    ledger.iter().for_each(Ledger::drain);
     Ok(())
 }
 

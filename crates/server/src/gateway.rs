@@ -16,7 +16,7 @@ use switchyard_protocol::{ErrorKind, LlmError};
 use crate::endpoints::{self, Endpoint};
 use crate::intake::InFlight;
 use crate::telemetry::Telemetry;
-use crate::{Config, RoutingLog, guard, reply};
+use crate::{Config, Ledger, RoutingLog, guard, reply};
 
 /// Whose state the store holds while callers are not told apart.
 const SOLE_TENANT: &str = "";
@@ -57,6 +57,11 @@ impl Gateway {
     /// Writes a line to `log` for each model call from now on.
     pub fn log_routing_to(&self, log: RoutingLog) {
         self.shared.telemetry.routing_log.store(Some(log.into()));
+    }
+
+    /// Records each model call in `ledger` from now on. Without this, a gateway keeps none.
+    pub fn record_to(&self, ledger: Ledger) {
+        self.shared.telemetry.ledger.store(Some(ledger.into()));
     }
 
     /// The config in force.

@@ -17,6 +17,7 @@ mod endpoints;
 mod gateway;
 mod guard;
 mod intake;
+mod ledger;
 mod listener;
 mod prices;
 mod reply;
@@ -26,6 +27,7 @@ mod telemetry;
 
 pub use config::{Config, ConfigReport, Loader, config_reference, config_schema};
 pub use gateway::Gateway;
+pub use ledger::{Ledger, LedgerError, UsageGroup, UsageReport, UsageTotals};
 pub use listener::Listener;
 pub use route::Route;
 pub use telemetry::{LogWriter, RoutingLog};

@@ -7,7 +7,7 @@ use std::sync::{Arc, Once};
 use switchyard_libsy::{
     Algorithm, Decision, Driver, RunContext, ScopedStore, StepStream, TargetInfo, async_trait,
 };
-use switchyard_llm_client::{Caller, LlmClient};
+use switchyard_llm_client::{Caller, LlmClient, Upstream};
 use switchyard_protocol::{
     Block, BlockKind, ErrorKind, LlmError, LlmRequest, Message, ModelId, ReasoningParams, Request,
     Response,
@@ -22,6 +22,7 @@ pub struct Route {
     algorithm: Arc<dyn Algorithm>,
     client: LlmClient,
     targets: Arc<HashMap<ModelId, TargetInfo>>,
+    capable: Option<Arc<Upstream>>,
     /// Present if delegated work is routed apart.
     old_client_warning: Option<Once>,
 }
@@ -45,8 +46,18 @@ impl Route {
             algorithm,
             client,
             targets,
+            capable: None,
             old_client_warning: routes_subagents.then(Once::new),
         }
+    }
+
+    pub(crate) fn with_capable(self, capable: Option<Arc<Upstream>>) -> Self {
+        Self { capable, ..self }
+    }
+
+    /// The target against whose prices savings are estimated.
+    pub(crate) fn capable(&self) -> Option<&Arc<Upstream>> {
+        self.capable.as_ref()
     }
 
     /// The model name that callers send.

@@ -15,15 +15,15 @@ use std::time::Duration;
 use anstream::stderr;
 use anyhow::{Context, bail};
 use futures_util::FutureExt;
-use switchyard_server::{Config, Gateway, Route};
+use switchyard_server::{Config, Gateway, Ledger, Route};
 use tempfile::TempPath;
 use tokio::time::sleep;
 use tracing::Level;
 
 use self::agents::Agent;
 use self::summary::Summary;
-use crate::process;
 use crate::source::Source;
+use crate::{ledger, process};
 
 /// Time for the calls that the agent left open to end, and be counted.
 const GRACE: Duration = Duration::from_secs(1);
@@ -73,12 +73,14 @@ async fn launch(args: &Args, config: Config, route: &Route) -> anyhow::Result<(u
     let mut command = args.agent.command(&listener.url()?, route)?;
     command.args(&args.arguments);
     let gateway = Gateway::new(config);
+    let ledger = ledger::keep(&gateway);
     let mut status = Ok(0);
     let session = child::run(command).map(|ended| {
         status = ended;
         sleep(GRACE)
     });
     listener.serve(gateway.clone(), session).await;
+    ledger.iter().for_each(Ledger::drain);
     let status = status.with_context(|| format!("cannot run `{}`", args.agent.program()))?;
     Ok((status, Summary::of(gateway.stats())?))
 }

@@ -159,7 +159,7 @@ fn block_bytes(block: &Block) -> usize {
         BlockKind::Image(_) | BlockKind::Document(_) | BlockKind::Audio(_) => {
             TOKENS_PER_ATTACHMENT * BYTES_PER_TOKEN
         }
-        BlockKind::ToolCall(call) => call.name.escaped().len() + call.arguments.size(),
+        BlockKind::ToolCall(call) => call.name.escaped().len() + call.arguments.as_written().len(),
         BlockKind::ToolResult(result) => {
             result.content.iter().flat_map(Block::seen_through).map(block_bytes).sum()
         }

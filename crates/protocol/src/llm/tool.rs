@@ -236,10 +236,11 @@ impl Arguments {
     }
 
     /// The number of bytes held.
-    pub(super) fn size(&self) -> usize {
+    /// The bytes that were received: JSON, or the still escaped contents of a string.
+    pub fn as_written(&self) -> &[u8] {
         match &self.0 {
-            Written::Json(json) => json.as_bytes().len(),
-            Written::Text(text) => text.escaped().len(),
+            Written::Json(json) => json.as_bytes(),
+            Written::Text(text) => text.escaped(),
         }
     }
 

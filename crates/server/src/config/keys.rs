@@ -1,6 +1,6 @@
 //! The keys that the server reads itself. Clients, targets and algorithms own theirs.
 
-use std::num::{NonZeroU64, NonZeroUsize};
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -22,6 +22,8 @@ pub(super) struct FileKeys {
     pub(super) price_file: Option<PathBuf>,
     /// Limits and access.
     server: Option<Map<String, Value>>,
+    /// The record of calls and costs.
+    ledger: Option<Map<String, Value>>,
     /// The providers, by name.
     llm_clients: Option<Map<String, Value>>,
     /// The models, by name.
@@ -67,6 +69,27 @@ impl Default for ServerKeys {
                 allowed_origins: Vec::new(),
             }
         }
+    }
+}
+
+/// The record of calls and costs. A change takes effect at the next start.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct LedgerKeys {
+    /// `false` keeps no ledger.
+    pub(crate) enabled: bool,
+    /// The SQLite file. Defaults to `switchyard/ledger.sqlite` in the user's data folder.
+    pub(crate) path: Option<PathBuf>,
+    /// The days for which calls are kept, beside today.
+    pub(crate) retention_days: NonZeroU32,
+    /// Also keep the end of each user's message, and errors that may quote a request.
+    pub(crate) record_prompts: bool,
+}
+
+impl Default for LedgerKeys {
+    fn default() -> Self {
+        let retention_days = const { NonZeroU32::new(90).unwrap() };
+        Self { enabled: true, path: None, retention_days, record_prompts: false }
     }
 }
 

@@ -12,7 +12,7 @@ use switchyard_translation::TranslationEngine;
 use super::keys::FileKeys;
 use super::report::Mistakes;
 use super::table::Table;
-use super::{Config, ConfigReport, ServerKeys, routes};
+use super::{Config, ConfigReport, LedgerKeys, ServerKeys, routes};
 use crate::prices::Prices;
 
 type Variables = dyn Fn(&str) -> Option<String> + Send + Sync;
@@ -86,6 +86,7 @@ impl Loader {
         }
         let server = server(&file, mistakes);
         let folder = path.parent().unwrap_or(path);
+        let ledger = ledger(&file, folder, mistakes);
         let providers = entries(&file, "llm_clients", mistakes, |table, mistakes| {
             self.provider(table, folder, mistakes)
         });
@@ -117,6 +118,7 @@ impl Loader {
         let providers = providers.into_values().flatten().collect();
         Ok(Config {
             server,
+            ledger,
             engine: self.engine.clone(),
             fallback_client,
             providers,
@@ -187,6 +189,16 @@ fn server(file: &Table<'_>, mistakes: &mut Mistakes) -> ServerKeys {
         *pattern = pattern.trim().trim_end_matches('/').to_ascii_lowercase();
     }
     keys
+}
+
+fn ledger(file: &Table<'_>, folder: &Path, mistakes: &mut Mistakes) -> LedgerKeys {
+    let Some(table) = file.table("ledger") else { return LedgerKeys::default() };
+    let keys: LedgerKeys = table.read(mistakes).unwrap_or_default();
+    if keys.path.as_ref().is_some_and(|path| path.starts_with("~") || path.file_name().is_none()) {
+        let hint = "write the path out: `~` is not expanded".to_owned();
+        mistakes.add(table.span_of(&["path"]), "`path` must name a file", Some(hint));
+    }
+    LedgerKeys { path: keys.path.map(|path| folder.join(path)), ..keys }
 }
 
 fn upstream(

@@ -7,18 +7,19 @@ mod report;
 mod routes;
 mod table;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use switchyard_llm_client::Provider;
 use switchyard_protocol::{ErrorKind, LlmError};
 use switchyard_translation::TranslationEngine;
 
-pub(crate) use keys::{ReplyModel, RouteKeys, ServerKeys};
+pub(crate) use keys::{LedgerKeys, ReplyModel, RouteKeys, ServerKeys};
 pub use loader::Loader;
 pub use reference::{config_reference, config_schema};
 pub use report::ConfigReport;
 
-use crate::Route;
+use crate::{Ledger, LedgerError, Route};
 
 /// Enough of a caller's model name to recognise it in a message.
 const QUOTED_CHARS: usize = 200;
@@ -26,6 +27,7 @@ const QUOTED_CHARS: usize = 200;
 /// A config without mistakes. A [`Loader`] makes one.
 pub struct Config {
     pub(crate) server: ServerKeys,
+    pub(crate) ledger: LedgerKeys,
     pub(crate) engine: TranslationEngine,
     pub(crate) fallback_client: Option<Arc<Provider>>,
     providers: Vec<Arc<Provider>>,
@@ -38,6 +40,12 @@ impl Config {
     /// The routes, ordered by id.
     pub fn routes(&self) -> &[Arc<Route>] {
         &self.routes
+    }
+
+    /// Where the ledger belongs, unless it is turned off.
+    pub fn ledger_path(&self) -> Result<Option<PathBuf>, LedgerError> {
+        let path = || self.ledger.path.clone().map_or_else(Ledger::default_path, Ok);
+        self.ledger.enabled.then(path).transpose()
     }
 
     /// The route for the name `model`: by id, then by alias, then the default.

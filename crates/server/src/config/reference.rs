@@ -7,7 +7,7 @@ use switchyard_libsy::algorithms::{TableSchema, table_schemas};
 use switchyard_llm_client::{ClientConfig, TargetConfig};
 
 use super::keys::FileKeys;
-use super::{RouteKeys, ServerKeys};
+use super::{LedgerKeys, RouteKeys, ServerKeys};
 
 /// A JSON Schema of the config file, for editors.
 pub fn config_schema() -> String {
@@ -16,6 +16,7 @@ pub fn config_schema() -> String {
     file["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
     file["title"] = "Switchyard config".into();
     file["properties"]["server"] = schema::<ServerKeys>();
+    file["properties"]["ledger"] = schema::<LedgerKeys>();
     file["properties"]["llm_clients"]["additionalProperties"] = schema::<ClientConfig>();
     file["properties"]["targets"]["additionalProperties"] = schema::<TargetConfig>();
     file["properties"]["routes"]["additionalProperties"] = json!({"anyOf": routes});
@@ -29,6 +30,7 @@ pub fn config_reference() -> String {
         .to_owned();
     page += &section("Top level", &schema::<FileKeys>());
     page += &section("`[server]`", &schema::<ServerKeys>());
+    page += &section("`[ledger]`", &schema::<LedgerKeys>());
     page += &section("`[llm_clients.NAME]`", &schema::<ClientConfig>());
     page += &section("`[targets.NAME]`", &schema::<TargetConfig>());
     page += &section("`[routes.NAME]`", &schema::<RouteKeys>());

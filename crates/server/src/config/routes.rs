@@ -14,6 +14,9 @@ use super::table::{Table, keys_of};
 use super::{Loader, RouteKeys};
 use crate::Route;
 
+/// The keys under which a route names the model that would serve if nothing were routed.
+const CAPABLE_KEYS: [&str; 4] = ["capable_target", "strong_target", "advisor_target", "target"];
+
 /// An algorithm, and the names of the targets that it may call.
 struct Wiring {
     algorithm: Arc<dyn Algorithm>,
@@ -64,10 +67,29 @@ pub(super) fn resolve(
                 Some("give one of its clients an `api_key_env`".to_owned()),
             );
         }
-        routes.push(Arc::new(Route::new(keys, wiring.algorithm, client, wiring.routes_subagents)));
+        let capable = capable(table, &wiring.answering, &client).cloned();
+        let route = Route::new(keys, wiring.algorithm, client, wiring.routes_subagents);
+        routes.push(Arc::new(route.with_capable(capable)));
     }
     routes.sort_by(|a, b| a.id().cmp(b.id()));
     routes
+}
+
+/// What savings are measured against: the target that `table` names so, or else the dearest.
+fn capable<'a>(
+    table: &Table<'_>,
+    answering: &[ModelId],
+    client: &'a LlmClient,
+) -> Option<&'a Arc<Upstream>> {
+    if let Some(name) = CAPABLE_KEYS.iter().find_map(|key| table.text(key)) {
+        return client.upstream(&name.into());
+    }
+    // One without a price may be the dearest, which leaves the savings unknown.
+    let dearness = |upstream: &Upstream| {
+        upstream.config().price.map_or(f64::INFINITY, |price| price.input + price.output)
+    };
+    let upstreams = answering.iter().filter_map(|name| client.upstream(name));
+    upstreams.max_by(|a, b| dearness(a).total_cmp(&dearness(b)))
 }
 
 fn claim_names(

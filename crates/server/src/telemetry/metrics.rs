@@ -21,6 +21,7 @@ use super::log_writer::DROPPED_LINES;
 use super::stats::Tokens;
 use super::{STAGE_SIGNALS, discarded_tokens, milliseconds};
 use crate::Config;
+use crate::ledger::DROPPED_CALLS;
 
 const PREFIX: &str = "switchyard";
 const CALL_BUCKETS: [f64; 20] = [
@@ -185,6 +186,11 @@ impl Metrics {
             "log_lines_dropped",
             "Log lines that could not be written",
             ConstCounter::new(DROPPED_LINES.load(Relaxed)),
+        );
+        now.register(
+            "ledger_calls_dropped",
+            "Calls that could not be written to the ledger",
+            ConstCounter::new(DROPPED_CALLS.load(Relaxed)),
         );
         let breakers: Family<Labels<1>, Gauge> =
             add(&mut now, "breaker_open", "Whether a target is taken out");

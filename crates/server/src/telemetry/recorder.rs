@@ -1,4 +1,4 @@
-//! Follows one request, and passes what happens to it on to stats, metrics and logs.
+//! Follows one request, and passes what happens to it on to stats, metrics, logs and the ledger.
 
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -10,14 +10,12 @@ use switchyard_translation::Diagnostic;
 use tokio::time::Instant;
 
 use super::routing_log::Labels;
-use super::{REQUEST_EVENTS, Telemetry, lock};
+use super::{
+    CALLER_LEFT, LONGEST_MESSAGE, LONGEST_NAME, REQUEST_EVENTS, Telemetry, clipped, lock,
+    session_of,
+};
+use crate::ledger::Tab;
 use crate::{Gateway, Route};
-
-/// nginx's status for a caller who left first.
-const CALLER_LEFT: u16 = 499;
-/// Callers and providers choose the length of what is logged of them.
-const LONGEST_NAME: usize = 256;
-const LONGEST_MESSAGE: usize = 1000;
 
 /// Logs its request when it is dropped, so that no way of ending goes unlogged.
 pub(crate) struct Recorder {
@@ -29,6 +27,7 @@ pub(crate) struct Recorder {
     is_streamed: bool,
     correlation_id: Option<String>,
     labels: Labels,
+    tab: Option<Tab>,
     selected_model: Mutex<Option<ModelId>>,
     diagnostics: Mutex<Vec<String>>,
     ending: OnceLock<(u16, Option<LlmError>)>,
@@ -49,9 +48,7 @@ impl Recorder {
         let header =
             |name: &str| owned(headers.get(name)?.to_str().ok().filter(|value| !value.is_empty()));
         let metadata = request.metadata.as_ref();
-        let session_id = owned(metadata.and_then(|metadata| {
-            metadata.session_id.as_deref().or(metadata.proxy_session_id.as_deref())
-        }));
+        let session_id = owned(session_of(request));
         let mut labels = Labels { session_id, ..Labels::default() };
         if telemetry.routing_log.load().is_some() {
             labels.origin = header("x-switchyard-origin");
@@ -67,6 +64,7 @@ impl Recorder {
             is_streamed: request.llm_request.stream,
             correlation_id: owned(metadata.and_then(|metadata| metadata.correlation_id.as_deref())),
             labels,
+            tab: telemetry.tab(route, request, None),
             selected_model: Mutex::default(),
             diagnostics: Mutex::default(),
             ending: OnceLock::new(),
@@ -100,6 +98,7 @@ impl Observer for Recorder {
         let judge = decision.evidence.text("judge").and_then(|judge| self.model_of(judge));
         self.telemetry().stats.decided(decision, model, overhead);
         self.telemetry().metrics.decided(decision, model, judge, overhead);
+        self.tab.iter().for_each(|tab| tab.decided(decision));
     }
 
     fn diagnosed(&self, diagnostics: &[Diagnostic]) {
@@ -118,6 +117,7 @@ impl Observer for Recorder {
     }
 
     fn called(&self, call: &CallRecord) {
+        self.tab.iter().for_each(|tab| tab.called(call));
         if let Some(error) = &call.error {
             let (target, status, error) = (
                 call.upstream.name().as_str(),
@@ -171,8 +171,4 @@ impl Drop for Recorder {
             error = error.as_ref().map(|error| clipped(error.message(), LONGEST_MESSAGE)),
         );
     }
-}
-
-fn clipped(text: &str, most_bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(most_bytes)]
 }

@@ -1,0 +1,124 @@
+//! A usage report as a table, JSON or CSV. `title` says what its lines are of.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::Serialize;
+use switchyard_server::{UsageReport, UsageTotals};
+
+const HEADINGS: [&str; 8] =
+    ["calls", "errors", "input", "cached", "output", "cost", "lost to misses", "saved (estimate)"];
+/// A longer name pushes its own line out, and not all the others.
+const WIDEST_NAME: usize = 60;
+
+pub(super) fn table(out: &mut dyn Write, title: &str, report: &UsageReport) -> io::Result<()> {
+    if report.lines.is_empty() {
+        return writeln!(out, "The ledger has no calls in that time.");
+    }
+    let mut rows = vec![(title.into(), HEADINGS.map(String::from))];
+    rows.extend(report.lines.iter().map(|(name, totals)| (printable(name), cells(totals))));
+    rows.push(("total".into(), cells(&report.total)));
+    let longest = rows.iter().map(|(name, _)| name.chars().count()).max();
+    let name_width = longest.unwrap_or(0).min(WIDEST_NAME);
+    let widths: [_; HEADINGS.len()] = std::array::from_fn(|column| {
+        rows.iter().map(|(_, cells)| cells[column].len()).max().unwrap_or(0)
+    });
+    for (name, cells) in &rows {
+        write!(out, "{name:name_width$}")?;
+        cells.iter().zip(widths).try_for_each(|(cell, width)| write!(out, "  {cell:>width$}"))?;
+        writeln!(out)?;
+    }
+
+    writeln!(out, "\nSavings are an estimate, against always using each route's capable model.")?;
+    let UsageTotals { unpriced_calls, estimated_calls, .. } = report.total;
+    if unpriced_calls > 0 {
+        writeln!(
+            out,
+            "Calls that the amounts leave out, for lack of a `price`: {unpriced_calls}."
+        )?;
+    }
+    if estimated_calls > 0 {
+        writeln!(out, "Calls whose tokens are estimated: {estimated_calls}.")?;
+    }
+    Ok(())
+}
+
+fn cells(totals: &UsageTotals) -> [String; HEADINGS.len()] {
+    let amount = |dollars: Option<f64>| match (dollars, totals.unpriced_calls) {
+        (Some(dollars), 0) => money(dollars),
+        (Some(dollars), _) if dollars != 0.0 => format!("{} + unknown", money(dollars)),
+        _ => "unknown".to_owned(),
+    };
+    let cached = 100.0 * totals.cached_tokens as f64 / totals.input_tokens.max(1) as f64;
+    [
+        totals.calls.to_string(),
+        totals.errors.to_string(),
+        totals.input_tokens.to_string(),
+        format!("{cached:.0}%"),
+        totals.output_tokens.to_string(),
+        amount(totals.cost_usd),
+        if totals.cache_misses == 0 { "-".to_owned() } else { amount(totals.cache_miss_cost_usd) },
+        amount(totals.estimated_savings_usd),
+    ]
+}
+
+fn money(dollars: f64) -> String {
+    format!("{}${:.4}", if dollars < 0.0 { "-" } else { "" }, dollars.abs())
+}
+
+/// Callers choose some names, and a terminal obeys control characters.
+fn printable(name: &str) -> Cow<'_, str> {
+    match name {
+        "" => "(none)".into(),
+        _ if name.contains(char::is_control) => name.escape_debug().to_string().into(),
+        _ => name.into(),
+    }
+}
+
+pub(super) fn json(out: &mut dyn Write, title: &str, report: &UsageReport) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Line<'a> {
+        #[serde(flatten)]
+        name: BTreeMap<&'a str, Option<&'a String>>,
+        #[serde(flatten)]
+        totals: &'a UsageTotals,
+    }
+    #[derive(Serialize)]
+    struct Whole<'a> {
+        by: &'a str,
+        lines: Vec<Line<'a>>,
+        total: &'a UsageTotals,
+    }
+    let lines = report.lines.iter().map(|(name, totals)| Line {
+        name: [(title, Some(name).filter(|name| !name.is_empty()))].into(),
+        totals,
+    });
+    let whole = Whole { by: title, lines: lines.collect(), total: &report.total };
+    serde_json::to_writer_pretty(&mut *out, &whole)?;
+    writeln!(out)
+}
+
+pub(super) fn csv(out: &mut dyn Write, title: &str, report: &UsageReport) -> io::Result<()> {
+    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(out);
+    let unwrapped = |error: csv::Error| match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    };
+    writer.write_record([title].iter().chain(UsageTotals::NAMES)).map_err(unwrapped)?;
+    for (name, totals) in &report.lines {
+        writer.serialize((inert(name), totals)).map_err(unwrapped)?;
+    }
+    writer.flush()
+}
+
+/// A spreadsheet takes a cell for a formula unless an apostrophe leads it. Where the list separator
+/// is a semicolon or a tab, a cell also starts after those.
+fn inert(name: &str) -> String {
+    let cells = name.split_inclusive([';', '\t', '\r', '\n']);
+    let guarded = cells.flat_map(|cell| {
+        let is_formula = cell.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']);
+        [if is_formula { "'" } else { "" }, cell]
+    });
+    guarded.collect()
+}

@@ -1,0 +1,212 @@
+//! Says why a call read less from the prompt cache than the turn before it had left there.
+
+use std::hash::Hasher;
+use std::sync::Arc;
+
+use quick_cache::Weighter;
+use quick_cache::unsync::Cache;
+use switchyard_llm_client::Upstream;
+use switchyard_protocol::{ModelId, Usage};
+
+use super::fingerprint::{Digest, Fingerprint};
+use super::tab::Call;
+
+/// Providers cache no shorter prompt, so less than this is never missed.
+const LEAST_CACHED_TOKENS: u64 = 1024;
+/// A call has missed if it lost at least one part in this many of what it could have read.
+const MISSED_PART: u64 = 5;
+/// How long Anthropic and OpenAI keep an idle prompt, unless they are asked for more.
+const CACHE_LIFETIME_MS: i64 = 5 * 60_000;
+/// An agent asks for titles and summaries under its conversation's id.
+const THREADS_PER_CONVERSATION: usize = 4;
+const MEMORY_BYTES: u64 = 16 << 20;
+const THREAD_OVERHEAD_BYTES: usize = 256;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cause {
+    Model,
+    Tools,
+    Instructions,
+    Settings,
+    /// Counted from 1, after the instructions.
+    Message(u32),
+    Expired,
+    Unexplained,
+}
+
+impl Cause {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Model => "model",
+            Self::Tools => "tools",
+            Self::Instructions => "instructions",
+            Self::Settings => "settings",
+            Self::Message(_) => "message",
+            Self::Expired => "expired",
+            Self::Unexplained => "unexplained",
+        }
+    }
+}
+
+pub(super) struct Miss {
+    pub(super) cause: Cause,
+    pub(super) tokens: u64,
+    pub(super) cost: Option<f64>,
+}
+
+#[derive(Default)]
+pub(super) struct Finding {
+    pub(super) miss: Option<Miss>,
+    /// The tokens that a model which had served every turn would have had in its cache.
+    pub(super) reusable_tokens: u64,
+}
+
+/// The last call of one line of turns.
+#[derive(Clone)]
+struct Thread {
+    prompt: Arc<Fingerprint>,
+    /// The client and the model's id, which together name a cache.
+    cache: (String, ModelId),
+    ended_ms: i64,
+    input_tokens: u64,
+    /// Whether a provider has counted cached tokens, if only as zero.
+    has_counts: bool,
+    has_cached: bool,
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<u64, Vec<Thread>> for BySize {
+    fn weight(&self, _: &u64, threads: &Vec<Thread>) -> u64 {
+        let size = |thread: &Thread| THREAD_OVERHEAD_BYTES + size_of_val(&*thread.prompt.messages);
+        threads.iter().map(size).sum::<usize>() as u64
+    }
+}
+
+pub(super) struct Explainer {
+    /// Each conversation's threads, the most recent last.
+    conversations: Cache<u64, Vec<Thread>, BySize>,
+}
+
+impl Default for Explainer {
+    fn default() -> Self {
+        Self { conversations: Cache::with_weighter(MEMORY_BYTES, BySize) }
+    }
+}
+
+impl Explainer {
+    /// Compares `call`, which sent `prompt`, with the turn before it, and remembers it for the next.
+    pub(super) fn explain(&mut self, call: &Call, prompt: Arc<Fingerprint>) -> Finding {
+        let (turn, usage) = (&call.turn, &call.usage);
+        let input_tokens = usage.input_tokens.unwrap_or(0);
+        let is_named = turn.conversation.is_some();
+        if input_tokens < LEAST_CACHED_TOKENS || (!is_named && prompt.messages.is_empty()) {
+            return Finding::default();
+        }
+        // Without an id, a conversation is known by its first message.
+        let opening = prompt.messages.first().filter(|_| !is_named);
+        let owner = (&turn.key, &turn.conversation, &turn.agent, opening);
+        let owner = Digest::default().value(owner).finish();
+        let mut threads = self.conversations.remove(&owner).unwrap_or_default().1;
+
+        let mut now = Thread {
+            prompt,
+            cache: cache_of(&call.upstream),
+            ended_ms: call.time_ms + call.duration_ms,
+            input_tokens,
+            has_counts: usage.cached_input_tokens.or(usage.cache_write_tokens).is_some(),
+            has_cached: usage.uncached_input_tokens() < input_tokens,
+        };
+        let earlier = threads
+            .iter()
+            .enumerate()
+            .filter(|(_, thread)| now.follows(thread, is_named))
+            .max_by_key(|(_, thread)| now.likeness(thread))
+            .map(|(at, _)| at);
+        let finding = earlier.map_or_else(Finding::default, |at| {
+            let before = threads.remove(at);
+            let finding = now.compared_with(&before, call);
+            now.has_cached |= before.has_cached && before.cache == now.cache;
+            finding
+        });
+        if threads.len() == THREADS_PER_CONVERSATION {
+            threads.remove(0);
+        }
+        threads.push(now);
+        self.conversations.insert(owner, threads);
+        finding
+    }
+}
+
+impl Thread {
+    fn follows(&self, before: &Self, is_named: bool) -> bool {
+        let (prompt, earlier) = (&self.prompt, &before.prompt);
+        let has_grown = prompt.messages.len() > earlier.messages.len();
+        prompt.messages == earlier.messages || (prompt.has_history && (is_named || has_grown))
+    }
+
+    fn likeness(&self, before: &Self) -> impl Ord + use<> {
+        let (prompt, earlier) = (&self.prompt, &before.prompt);
+        (
+            prompt.common_messages(earlier),
+            prompt.tools == earlier.tools,
+            prompt.instructions == earlier.instructions,
+        )
+    }
+
+    fn compared_with(&self, before: &Self, call: &Call) -> Finding {
+        let cached = call.usage.cached_input_tokens.unwrap_or(0);
+        let has_expired = call.time_ms - before.ended_ms > CACHE_LIFETIME_MS;
+        let damage = match self.change_from(before) {
+            // A cache that was alive would have given what comes before that message.
+            Some(Cause::Message(_)) if has_expired && cached == 0 => Some(Cause::Expired),
+            change => change.or(has_expired.then_some(Cause::Expired)),
+        };
+        let cause = if self.cache == before.cache { damage } else { Some(Cause::Model) };
+
+        let offered = self.input_tokens.min(before.input_tokens);
+        let tokens = offered.saturating_sub(cached);
+        // Some providers have no cache, or do not speak of it.
+        let has_cache =
+            before.has_cached || (cause.is_some() && (self.has_counts || before.has_counts));
+        let has_missed = has_cache && tokens >= LEAST_CACHED_TOKENS.max(offered / MISSED_PART);
+        let miss = has_missed.then(|| Miss {
+            cause: cause.unwrap_or(Cause::Unexplained),
+            tokens,
+            cost: call.upstream.config().price.map(|price| {
+                price.cost(&call.usage) - price.cost(&with_cached(call.usage, offered))
+            }),
+        });
+        Finding { miss, reusable_tokens: if damage.is_none() { offered } else { 0 } }
+    }
+
+    /// The first change, in the order in which a provider lays out a prompt.
+    fn change_from(&self, before: &Self) -> Option<Cause> {
+        let (prompt, earlier) = (&self.prompt, &before.prompt);
+        let common = prompt.common_messages(earlier);
+        let changes = [
+            (prompt.tools != earlier.tools, Cause::Tools),
+            (prompt.instructions != earlier.instructions, Cause::Instructions),
+            (prompt.settings != earlier.settings, Cause::Settings),
+            (
+                common < prompt.messages.len().min(earlier.messages.len()),
+                Cause::Message(common as u32 + 1),
+            ),
+        ];
+        changes.into_iter().find_map(|(has_changed, cause)| has_changed.then_some(cause))
+    }
+}
+
+fn cache_of(upstream: &Upstream) -> (String, ModelId) {
+    (upstream.provider().name().to_owned(), upstream.config().id.clone())
+}
+
+/// `usage`, had at least `tokens` been read from the cache, and so not been written to it again.
+pub(super) fn with_cached(mut usage: Usage, tokens: u64) -> Usage {
+    let cached = usage.cached_input_tokens.unwrap_or(0);
+    let gained = tokens.saturating_sub(cached);
+    usage.cached_input_tokens = Some(cached + gained);
+    usage.cache_write_tokens = usage.cache_write_tokens.map(|count| count.saturating_sub(gained));
+    usage
+}

@@ -1,0 +1,26 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("metered")
+
+from metered import Metered  # noqa: E402
+
+
+@pytest.fixture
+def start_metered():
+    """`start_metered(more="", env=None, wrapper="")` gives a gateway with `more` at the end of its config."""
+    started = []
+
+    def _start(more="", env=None, wrapper=""):
+        started.append(Metered(f"{wrapper} {os.environ['GATEWAY']}", more, env))
+        return started[-1]
+
+    yield _start
+    for running in started:
+        running.close()
+
+
+@pytest.fixture
+def metered(start_metered):
+    return start_metered()
