@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::Context;
 use serde_json::{Map, Value, json};
+use switchyard_protocol::WireFormat;
 use switchyard_server::Route;
 
 /// Holds the key that the agent shows to the gateway.
@@ -71,9 +72,15 @@ fn claude(command: &mut Command, url: &str, route: &Route, key: &str) {
         ("CLAUDE_CODE_USE_VERTEX", "0"),
     ]);
     variables.extend(window.as_deref().map(|tokens| ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", tokens)));
+    let mut settings = json!({"env": variables});
+    let messages = WireFormat::AnthropicMessages.id();
+    if route.client().answering().any(|upstream| *upstream.provider().format() != messages) {
+        // That mode is its default, and refuses each action that the provider has not checked.
+        settings["permissions"] = json!({"disableAutoMode": "disable"});
+    }
     // The user's settings file outranks the environment, and `--settings` outranks that file.
     // A `--settings` of the user's own replaces ours, which leaves the environment.
-    command.envs(&variables).arg("--settings").arg(json!({"env": variables}).to_string());
+    command.envs(&variables).arg("--settings").arg(settings.to_string());
 
     let mut upstreams = route.client().upstreams().iter();
     if upstreams.all(|upstream| upstream.provider().forwarded_family().is_none()) {

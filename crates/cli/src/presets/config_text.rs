@@ -36,7 +36,8 @@ pub(super) fn write(targets: &[Target<'_>]) -> String {
         [only] => format!("type = \"passthrough\"\ntarget = \"{}\"", only.role),
         _ => "type = \"auto\" # the efficient model, until tool results show failures or a stall\n\
               capable_target = \"capable\"\n\
-              efficient_target = \"efficient\""
+              efficient_target = \"efficient\"\n\
+              cache_aware = true # goes back down only if that saves more than the lost cache costs"
             .to_owned(),
     };
     // What outgrows the efficient model goes to the capable one, so that one's window counts.

@@ -153,7 +153,7 @@ fn each_agent_is_told_the_route_and_its_window() {
     );
     fs::write(home.0.path().join("routes.toml"), three_routes("http://127.0.0.1:1")).unwrap();
     for (agent, expected) in [
-        ("Claude", &[" a/64000 "][..]),
+        ("Claude", &[" a/64000 ", "disableAutoMode"][..]),
         ("codex", &[r#"-c model="a""#, "-c model_context_window=64000"]),
         ("opencode", &[r#""small_model":"switchyard/a""#, r#""context":64000"#, r#""own":1"#]),
     ] {

@@ -123,6 +123,6 @@ fn init_writes_a_file_that_loads_and_replaces_none_unasked() {
     assert!(saved().contains("openai/a"));
     here(&format!("init --force {pair}"));
     assert_eq!(saved(), init(pair).out);
-    assert!(!saved().contains("sk-x"));
+    assert!(!saved().contains("sk-x") && saved().contains("\ncache_aware = true"));
     assert_eq!(here("check switchyard.toml").out, "server OK: auto\n");
 }
