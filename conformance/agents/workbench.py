@@ -42,18 +42,19 @@ class Bench:
         gateway = Gateway(self.command, self.config)
         try:
             arguments, settings = self.agent.launch(gateway.url, self.home, resume)
-            env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "TMPDIR": str(self.temporary), **settings}
-            pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-            with subprocess.Popen(
-                [self.program, *arguments], cwd=self.work, env=env, text=True, start_new_session=True, **pipes
-            ) as process:
-                try:
-                    out, err = process.communicate(timeout=RUN_SECONDS)
-                except subprocess.TimeoutExpired:
-                    os.killpg(process.pid, signal.SIGKILL)
-                    out, err = process.communicate()
+            return self.execute([self.program, *arguments], settings, model)
         finally:
             gateway.close()
+
+    def execute(self, command: list, settings: dict[str, str], model: Model) -> "Run":
+        env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "TMPDIR": str(self.temporary), **settings}
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen(command, cwd=self.work, env=env, text=True, start_new_session=True, **pipes) as process:
+            try:
+                out, err = process.communicate(timeout=RUN_SECONDS)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                out, err = process.communicate()
         return Run(self.work, process.returncode, out, err, model.requests)
 
 

@@ -1,0 +1,142 @@
+"""`switchyard launch` takes each real agent through the chore with no config file. Start with `agents/run`."""
+
+import json
+import os
+import pty
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from harness import CHAT, MESSAGES, RESPONSES
+
+from .model import Model
+from .programs import AGENTS, PROMPT
+from .test_agents import assert_chore_done, chore
+from .workbench import Bench
+
+# The preset that each agent gets speaks another format than the agent does.
+PROVIDERS = {"claude": ("vllm", CHAT), "codex": ("anthropic", MESSAGES), "opencode": ("openai", RESPONSES)}
+ARGUMENTS = {
+    "claude": ["--print", PROMPT, "--permission-mode", "acceptEdits", "--allowedTools", "Bash"],
+    # A `-c` of the user's own must leave ours in force.
+    "codex": ["exec", "--skip-git-repo-check", "-c", "sandbox_mode=workspace-write", PROMPT],
+    "opencode": ["run", "--pure", PROMPT],
+}
+NOWHERE = "http://127.0.0.1:1"
+# Settings that would lead past the gateway, if they won.
+OWN_FILES = {
+    ".claude/settings.json": json.dumps({"model": "own", "env": {"ANTHROPIC_BASE_URL": NOWHERE}}),
+    ".codex/config.toml": f"""
+        model = "own"
+        model_provider = "own"
+        model_providers.own = {{ name = "own", base_url = "{NOWHERE}" }}
+        features = {{ apps = false, plugins = false }}
+    """,
+    ".config/opencode/opencode.json": json.dumps({"$schema": "https://opencode.ai/config.json", "model": "openai/own"}),
+}
+# Dollars a million tokens for input, output and cached input, high enough that each token shows in the summary.
+PRICES = {"big": (3000, 15000, 300), "small": (1000, 4000, 100)}
+
+
+def launch_command(serve_command):
+    *program, subcommand = shlex.split(serve_command)
+    if subcommand != "serve":
+        pytest.skip("only Switchyard has `launch`")
+    return [*program, "launch"]
+
+
+class Launcher(Bench):
+    def __init__(self, command, provider, root, name, *flags):
+        self.launch = launch_command(command)
+        self.preset, self.fmt = PROVIDERS[name]
+        # The catalogue gives Codex its freeform `apply_patch`.
+        super().__init__(command, provider, root, AGENTS["codex_freeform" if name == "codex" else name], (self.fmt,))
+        self.flags = [*flags, "--capable", f"{self.preset}/big", "--efficient", f"{self.preset}/small"]
+        self.flags += ["--base-url", provider.url]
+        for model, price in PRICES.items():
+            self.flags += ["--price", f"{model}={'/'.join(map(str, price))}"]
+        for path, text in OWN_FILES.items():
+            (self.home / path).parent.mkdir(parents=True)
+            (self.home / path).write_text(text)
+
+    def run(self, plan):
+        self.provider.reset()
+        self.provider.responder = model = Model(plan)
+        name = self.agent.program
+        settings = {
+            "PATH": f"{self.program.parent}:{os.environ['PATH']}",
+            f"{self.preset.upper()}_API_KEY": "sk-of-the-provider",
+            "HTTP_PROXY": NOWHERE,
+        }
+        return self.execute([*self.launch, name, *self.flags, "--", *ARGUMENTS[name]], settings, model)
+
+
+def assert_summary_is_the_bill(run):
+    def row(requests):
+        dollars = 0
+        for request in requests:
+            used, (input, output, cached) = request.answer, PRICES[request.body["model"]]
+            dollars += (used.input_tokens - used.cached_tokens) * input
+            dollars += used.cached_tokens * cached + used.output_tokens * output
+        return len(requests), f"{dollars / 1e6:.4f}"
+
+    models = {request.body["model"] for request in run.requests}
+    bill = {model: row([r for r in run.requests if r.body["model"] == model]) for model in models}
+    printed = re.findall(r"^(\w+) +(\d+) .*%  \$([\d.]+)$", run.err, re.MULTILINE)
+    assert {name: (int(calls), cost) for name, calls, cost in printed} == bill | {"total": row(run.requests)}
+
+
+@pytest.mark.parametrize("name", PROVIDERS)
+def test_the_chore_gets_done_at_the_cost_that_is_printed(command, provider, tmp_path, name):
+    here = Launcher(command, provider, tmp_path, name, "--context-window", "128k")
+    run = chore(here)
+    assert_chore_done(run)
+    run.assert_well_formed()
+    assert_summary_is_the_bill(run)
+    assert {request.fmt for request in run.requests} == {here.fmt}
+    assert all("sk-of-the-provider" in "".join(request.headers.values()) for request in run.requests)
+    assert "switchyard_server" not in run.out + run.err, "the log reached the agent's screen"
+    assert {path: (here.home / path).read_text() for path in OWN_FILES} == OWN_FILES
+
+
+@pytest.mark.parametrize("name", PROVIDERS)
+def test_failing_work_goes_to_the_capable_model_and_both_are_paid_for(command, provider, tmp_path, name):
+    here = Launcher(command, provider, tmp_path, name)
+
+    def plan(request):
+        if not request.tools:
+            return "A title"
+        if request.body["model"] == "big" or len(request.results) > 8:
+            return f"Mended by {request.body['model']}."
+        return [here.agent.shell("sh -c 'echo AssertionError: the sum is wrong; exit 1'")]
+
+    run = here.run(plan)
+    run.assert_answered("Mended by big.")
+    assert run.turns[0].body["model"] == "small"
+    assert_summary_is_the_bill(run)
+
+
+def test_ctrl_c_in_a_terminal_reaches_the_agent_once(command, tmp_path):
+    """A second one would tell an agent to quit."""
+    agent = tmp_path / "claude"
+    agent.write_text(f"""#!{sys.executable}
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+print("ready", flush=True)
+signal.sigwait([signal.SIGINT])
+raise SystemExit(2 if signal.sigtimedwait([signal.SIGINT], 1) else 0)
+""")
+    agent.chmod(0o755)
+    arguments = [*launch_command(command), "claude", "--model", "vllm/m", "--base-url", NOWHERE]
+    # Opened in a new session, the terminal becomes that session's own.
+    screen, terminal = pty.openpty()
+    in_terminal = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0', os.ttyname(terminal), *arguments]
+    with subprocess.Popen(in_terminal, env={"PATH": tmp_path, "HOME": tmp_path}, start_new_session=True) as process:
+        assert b"ready" in os.read(screen, 100)
+        os.write(screen, b"\x03")
+        assert process.wait(30) == 0
+    os.close(screen)
+    os.close(terminal)
