@@ -7,6 +7,7 @@ import json
 import subprocess
 import sys
 from dataclasses import asdict
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -18,6 +19,7 @@ from switchyard.libsy import Step, algorithms
 PAIR = {"capable_target": "big", "efficient_target": "small"}
 TIERS = {"classifier_target": "judge", "strong_target": "big", "weak_target": "small"}
 JUDGE = {"target": "judge", "base_threshold": 0.5}
+ROUTER_FILE = Path(__file__).parents[2] / "crates/learn/tests/fixtures/version-1.router"
 ROUTES = [
     ("noop", {}),
     ("passthrough", {"target": "small", "fallbacks": ["big"]}),
@@ -43,6 +45,7 @@ ROUTES = [
     ),
     ("plan_execute", PAIR),
     ("advisor", {"executor_target": "small", "advisor_target": "judge", "max_reviews": 3}),
+    ("learned", {"file": ROUTER_FILE, "targets": {"big": "big", "small": "small"}}),
 ]
 STEPS = [("cat a.py", "def a(): ..."), ("sed -i s/a/b/ a.py", "ok"), ("make", "out of memory"), ("pytest", "3 passed")]
 
@@ -70,7 +73,7 @@ def model_says(body):
 def toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key} = {toml(member)}" for key, member in value.items()) + "}"
-    return json.dumps(value)
+    return json.dumps(value, default=str)
 
 
 def in_python(algorithm, body):

@@ -69,6 +69,12 @@ def test_the_routing_manual(tmp_path):
         assert "small-model" in subprocess.check_output([sys.executable, "-m", *line.split()], cwd=tmp_path, text=True)
 
 
+def test_the_learned_router_manual(tmp_path):
+    (tmp_path / "router.bin").write_bytes((ROOT / "crates/learn/tests/fixtures/version-1.router").read_bytes())
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/learned-router.md").read_text(), re.DOTALL)[1]
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, timeout=60).returncode == 0
+
+
 @pytest.mark.parametrize("module", [switchyard.libsy, switchyard.translation])
 def test_the_docstrings(module):
     results = doctest.testmod(module)

@@ -8,11 +8,11 @@ mod explain;
 mod init;
 mod launch;
 mod ledger;
-#[allow(dead_code)]
 mod lines;
 mod presets;
 mod process;
 mod reload;
+mod router;
 mod schema;
 mod serve;
 mod source;
@@ -40,6 +40,8 @@ enum Command {
     Usage(usage::Args),
     /// Show which model a route picks for a request, and why
     Explain(explain::Args),
+    /// Train a router on recorded outcomes, and measure it
+    Router(router::Args),
     /// Convert a request, a reply or a stream to another format, offline
     Translate(translate::Args),
     /// Show the gateway at work, with no key, config or network
@@ -59,6 +61,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Check(args) => check::run(args),
         Command::Usage(args) => usage::run(&args),
         Command::Explain(args) => explain::run(args),
+        Command::Router(args) => router::run(args),
         Command::Translate(args) => translate::run(&args),
         Command::Demo(args) => demo::run(args),
         Command::Schema(args) => schema::run(&args),

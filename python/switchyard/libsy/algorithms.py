@@ -6,6 +6,7 @@ An option that is missing, misspelt or out of range raises a `ConfigError`, whic
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ __all__ = [
     "auto",
     "composite",
     "from_table",
+    "learned",
     "llm_classifier",
     "noop",
     "passthrough",
@@ -94,6 +96,13 @@ def advisor(
     return _build("advisor", executor_target=executor_target, advisor_target=advisor_target, **options)
 
 
+def learned(
+    file: str | os.PathLike[str] = _REQUIRED, targets: Mapping[str, str] = _REQUIRED, **options: Unpack[keys.Learned]
+) -> Algorithm:
+    """Picks with a `file` from `switchyard router train`. `targets` has the target for each model that it names."""
+    return _build("learned", file=file, targets=targets, **options)
+
+
 def _build(kind: str, /, **options: object) -> Algorithm:
     if "type" in options:
         raise ConfigError("`type` is not an option: the function's name gives it")
@@ -101,9 +110,11 @@ def _build(kind: str, /, **options: object) -> Algorithm:
 
 
 def _as_in_toml(table: Mapping[str, Any]) -> dict[str, Any]:
-    """TOML leaves out what is `None`, and holds a schema as a string."""
+    """TOML leaves out what is `None`, and holds a path or a schema as a string."""
 
     def written(key: str, value: object) -> object:
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         if not isinstance(value, Mapping):
             return value
         return json.dumps(dict(value)) if key == "response_schema" else _as_in_toml(value)

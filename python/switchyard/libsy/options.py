@@ -95,5 +95,9 @@ class Advisor(TypedDict, total=False):
     redo_feedback_prefix: str
 
 
+class Learned(TypedDict, total=False):
+    cost_weight: float
+
+
 class Nothing(TypedDict):
     pass

@@ -6,6 +6,7 @@ mod commands;
 mod launch;
 mod presets;
 mod provider;
+mod router;
 #[cfg(unix)]
 mod serving;
 

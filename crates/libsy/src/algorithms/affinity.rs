@@ -70,11 +70,14 @@ impl Affinity {
 
 /// Claude Code follows the user's words with a system message, and a tool's with reminders.
 fn user_has_spoken(request: &Request) -> bool {
-    let is_reminder =
-        |block: &Block| block.as_text().is_some_and(|text| text.starts_with("<system-reminder>"));
     let last = request.llm_request.messages.iter().rfind(|message| !message.role.instructs());
     last.filter(|last| last.role == Role::User).is_some_and(|last| {
         last.tool_results().next().is_none()
             || last.blocks().any(|block| block.as_tool_result().is_none() && !is_reminder(block))
     })
+}
+
+/// Whether an agent wrote `block` into the user's message.
+pub(super) fn is_reminder(block: &Block) -> bool {
+    block.as_text().is_some_and(|text| text.starts_with("<system-reminder>"))
 }

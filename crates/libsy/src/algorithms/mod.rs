@@ -19,7 +19,7 @@
 //!
 //! | Key | Value |
 //! |---|---|
-//! | `source` | The rule that decided: `llm-classifier`, `retained`, `fail_open`, `fall_open`, `escalation`, `fallback`, `override`, `capable_hold`, `dimensions`, `warm_cache`, `advisor`, `plan`, `handoff` or `execute` |
+//! | `source` | The rule that decided: `llm-classifier`, `retained`, `fail_open`, `fall_open`, `escalation`, `fallback`, `override`, `capable_hold`, `dimensions`, `warm_cache`, `advisor`, `plan`, `handoff`, `execute`, `learned` or `unfamiliar` |
 //! | `tier`, `group` | `capable` or `efficient`; a custom classifier's group |
 //! | `judge` | The judge or advisor, if one was asked |
 //! | `reason_code` | With `judge`, why there was no verdict: `timeout`, `transport`, `upstream_5xx`, `upstream_non_5xx`, `invalid_response`, `client_error`, `parse_error` or `invalid_verdict`. Without, why a draft failed: `context_window`, `transport` or `unavailable` |
@@ -32,6 +32,8 @@
 //! | `move_down` | With `cache_aware`, what became of a move to the efficient tier: `made`, `withheld`, or `unpriced` if it was made without sums |
 //! | `expected_saving`, `cold_cache_cost` | The two sides of that move, in dollars |
 //! | `verdict` | Escalation: `continue`, `pending`, `escalate` or `latched`. Advisor: `approve`, `redo` or `fail_open` |
+//! | `expected_score`, `best_model_score` | What a learned router expects of its pick, and of its best model |
+//! | `familiarity` | The share of the prompt's words and pairs of words that a learned router knows |
 //! | `streak` | Escalation's objections in a row |
 //! | `trigger` | Why the advisor was asked: `no_tool_call`, `pattern` or `stall` |
 //! | `discarded_input_tokens`, `discarded_cached_tokens`, `discarded_cache_creation_tokens`, `discarded_output_tokens` | What a discarded draft used. The first leaves out the next two |
@@ -43,6 +45,7 @@ mod composite;
 mod config;
 mod draft;
 mod judge;
+mod learned;
 mod memory;
 mod noop;
 mod passthrough;
@@ -58,8 +61,11 @@ pub use advisor::{Advisor, AdvisorConfig, GateTrigger, ReviewConfig};
 pub use affinity::ClassifyTrigger;
 pub use classifier::*;
 pub use composite::{Composite, CompositeConfig};
-pub use config::{ConfigError, Configured, TableSchema, TargetMention, from_table, table_schemas};
+pub use config::{
+    ConfigError, Configured, TableSchema, TargetMention, from_table, from_table_in, table_schemas,
+};
 pub use judge::{JudgeConfig, RatingConfig, ResponseFormatType, VerdictConfig};
+pub use learned::{Learned, LearnedConfig};
 pub use noop::Noop;
 pub use passthrough::Passthrough;
 pub use plan_execute::{PlanExecute, PlanExecuteConfig};

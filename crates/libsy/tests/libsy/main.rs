@@ -7,6 +7,7 @@ mod driver;
 mod escalation;
 mod fixed;
 mod host;
+mod learned;
 mod plan_execute;
 mod signals;
 mod stage;

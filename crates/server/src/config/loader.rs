@@ -100,7 +100,7 @@ impl Loader {
             upstream(table, &providers, &server, &prices, mistakes)
         });
         let tables = file.tables("routes", mistakes);
-        let routes = routes::resolve(self, &tables, &targets, mistakes);
+        let routes = routes::resolve(self, &tables, folder, &targets, mistakes);
 
         let (default_route, fallback_client) =
             keys.map(|keys| (keys.default_route, keys.fallback_client)).unwrap_or_default();

@@ -1,6 +1,7 @@
 //! Joins each route's algorithm to its targets.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use switchyard_libsy::{Algorithm, algorithms};
@@ -29,6 +30,7 @@ struct Wiring {
 pub(super) fn resolve(
     loader: &Loader,
     tables: &[Table<'_>],
+    folder: &Path,
     targets: &Entries<Upstream>,
     mistakes: &mut Mistakes,
 ) -> Vec<Arc<Route>> {
@@ -40,7 +42,7 @@ pub(super) fn resolve(
         }
         let wiring = match table.text("type").and_then(|name| loader.algorithms.get(name)) {
             Some(algorithm) => registered(table, algorithm, targets, mistakes),
-            None => built_in(table, targets, mistakes),
+            None => built_in(table, folder, targets, mistakes),
         };
         let (Some(keys), Some(wiring)) = (keys, wiring) else { continue };
         let upstreams = |names: &[ModelId]| {
@@ -120,12 +122,13 @@ fn claim_names(
 
 fn built_in(
     table: &Table<'_>,
+    folder: &Path,
     targets: &Entries<Upstream>,
     mistakes: &mut Mistakes,
 ) -> Option<Wiring> {
     let host_keys = keys_of::<RouteKeys>();
     let host_keys: Vec<_> = host_keys.iter().map(String::as_str).collect();
-    let configured = algorithms::from_table(table.deserializer(), &host_keys)
+    let configured = algorithms::from_table_in(folder, table.deserializer(), &host_keys)
         .map_err(|errors| {
             for error in errors.all() {
                 mistakes.add(

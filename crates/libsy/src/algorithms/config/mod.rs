@@ -3,6 +3,7 @@
 mod error;
 mod shape;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use schemars::generate::SchemaSettings;
@@ -19,8 +20,8 @@ use super::noop::NoopConfig;
 use super::passthrough::PassthroughConfig;
 use super::stage::AutoConfig;
 use super::{
-    AdvisorConfig, CapabilityConfig, CompositeConfig, EscalationConfig, PlanExecuteConfig,
-    RandomConfig, StageRouterConfig, Subagents,
+    AdvisorConfig, CapabilityConfig, CompositeConfig, EscalationConfig, LearnedConfig,
+    PlanExecuteConfig, RandomConfig, StageRouterConfig, Subagents,
 };
 use crate::Algorithm;
 
@@ -41,11 +42,12 @@ const KINDS: &[Kind] = &[
     Kind::of::<CompositeConfig>("composite", None),
     Kind::of::<PlanExecuteConfig>("plan_execute", None),
     Kind::of::<AdvisorConfig>("advisor", None),
+    Kind::of::<LearnedConfig>("learned", None),
 ];
 
 /// Types that NVIDIA's Switchyard has and this one lacks, each with the nearest that it has.
 const UNSUPPORTED: &[(&str, &str)] = &[
-    ("prefill_router", "`llm_classifier` also picks a model from the prompt"),
+    ("prefill_router", "`learned` and `llm_classifier` also pick a model from the prompt"),
     ("vgr", "`advisor` and the escalation mode of `llm_classifier` also check a cheap draft"),
 ];
 
@@ -64,6 +66,9 @@ pub(super) trait RouteTable: DeserializeOwned + JsonSchema {
         let hint = "use `passthrough`, or `llm_classifier` with `mode = \"custom\"`";
         Err(ConfigError::new("type", "cannot route sub-agents").with_hint(hint))
     }
+
+    /// Makes its relative paths start from `folder`.
+    fn locate_files(&mut self, _folder: &Path) {}
 
     /// Removes keys that files may hold but that have no effect here.
     fn drop_idle_keys(_table: &mut Table) {}
@@ -150,10 +155,19 @@ pub fn from_table<'de>(
     table: impl Deserializer<'de>,
     host_keys: &[&str],
 ) -> Result<Configured, ConfigError> {
+    from_table_in(Path::new(""), table, host_keys)
+}
+
+/// Like [`from_table`], for a table whose relative paths start from `folder`.
+pub fn from_table_in<'de>(
+    folder: &Path,
+    table: impl Deserializer<'de>,
+    host_keys: &[&str],
+) -> Result<Configured, ConfigError> {
     let mut table = Table::deserialize(table)
         .map_err(|error| ConfigError::new("type", format!("cannot be read: {error}")))?;
     table.retain(|key, _| !host_keys.contains(&key.as_str()));
-    (Kind::named_in(&table)?.read)(table, Place::Route { host_keys })
+    (Kind::named_in(&table)?.read)(table, Place::Route { host_keys, folder })
 }
 
 /// The keys of one kind of route.
@@ -191,7 +205,7 @@ struct Kind {
 
 #[derive(Clone, Copy)]
 enum Place<'a> {
-    Route { host_keys: &'a [&'a str] },
+    Route { host_keys: &'a [&'a str], folder: &'a Path },
     Subagents,
 }
 
@@ -244,7 +258,7 @@ fn read<T: RouteTable>(mut table: Table, place: Place<'_>) -> Result<Configured,
         also_known.push("mode");
     }
     let mut subagents = None;
-    if let Place::Route { host_keys } = place {
+    if let Place::Route { host_keys, .. } = place {
         also_known.extend(host_keys);
         if T::TAKES_SUBAGENTS {
             subagents = table.remove("subagents");
@@ -252,12 +266,15 @@ fn read<T: RouteTable>(mut table: Table, place: Place<'_>) -> Result<Configured,
         }
     }
     ConfigError::gather(shape::mistakes(&table, schema::<T>().as_value(), &also_known))?;
-    let config = T::deserialize(table)
+    let mut config = T::deserialize(table)
         .map_err(|error| ConfigError::new("type", format!("does not fit its keys: {error}")))?;
 
     let mut mentions = config.mentions();
     let mut algorithm = match place {
-        Place::Route { .. } => config.build()?,
+        Place::Route { folder, .. } => {
+            config.locate_files(folder);
+            config.build()?
+        }
         Place::Subagents => config.build_for_subagents()?,
     };
     if let Some(subagents) = subagents {

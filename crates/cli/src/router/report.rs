@@ -1,0 +1,130 @@
+//! What `router train` and `router eval` print for people.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde_json::Value;
+use switchyard_learn::{CostSource, Estimate, Evaluation, Router};
+
+use super::chart;
+
+pub(super) fn training(
+    out: &mut impl Write,
+    router: &Router,
+    found: &Evaluation,
+    rows: usize,
+    file: &Path,
+) -> io::Result<()> {
+    let how = if found.rows == rows { "in cross-validation" } else { "set aside" };
+    writeln!(out, "Wrote {} from {rows} rows. On {} rows {how}:\n", file.display(), found.rows)?;
+    figures(out, router, found)?;
+
+    let best = &router.models()[0].name;
+    let verdict = match (router.cost_weight(), router.bound()) {
+        (None, bound) => format!(
+            "There is too little evidence that any saving keeps the loss within {}, so the router \
+             stays on the best model, {best}.\nMore rows or a larger `--max-loss` may allow one.",
+            bound.map_or("its aim".into(), |bound| bound.max_loss().to_string())
+        ),
+        (Some(_), Some(bound)) => format!(
+            "With {}% confidence, the loss against {best} is at most {} on traffic like this data.",
+            (bound.confidence() * 1e6).round() / 1e4,
+            bound.max_loss()
+        ),
+        (Some(_), None) => "The loss is an estimate. `--max-loss` gives a bound.".into(),
+    };
+    writeln!(out, "\n{verdict}\n\nTo serve it, name a target for each model:\n")?;
+    let file = Value::from(file.to_string_lossy());
+    writeln!(out, "[routes.learned]\nid = \"learned\"\ntype = \"learned\"\nfile = {file}")?;
+    let mut names = router.models().iter().map(|model| Value::from(&*model.name));
+    names.try_for_each(|name| writeln!(out, "targets.{name} = {name}"))
+}
+
+pub(super) fn evaluation(
+    out: &mut impl Write,
+    router: &Router,
+    found: &Evaluation,
+) -> io::Result<()> {
+    if found.is_training_data {
+        writeln!(out, "These are the prompts that it was trained on, so the figures flatter it.")?;
+    }
+    writeln!(out, "On {} rows:\n", found.rows)?;
+    figures(out, router, found)?;
+    writeln!(out)?;
+    chart::draw(out, found)
+}
+
+fn figures(out: &mut impl Write, router: &Router, found: &Evaluation) -> io::Result<()> {
+    let models = router.models();
+    let rows = models.iter().zip(&found.alone).zip(&found.shares).map(|((model, alone), share)| {
+        let (score, cost) = (format!("{:.3}", alone.score), chart::cost(alone.cost));
+        [model.name.clone(), score, cost, percent(*share)]
+    });
+    let (score, cost) = (format!("{:.3}", found.routed.score), chart::cost(found.routed.cost));
+    let routed = ["(routed)".into(), score, cost, String::new()];
+    table(out, ["Model", "Score", "Cost", "Picked"], rows.chain([routed]))?;
+
+    let (loss, saved) = (interval(found.loss, decimal), interval(found.saved, percent));
+    writeln!(out, "\nLoss {loss}, cost saved {saved}, against {}.", models[0].name)?;
+    writeln!(out, "{} of the prompts are unlike the training data.", percent(found.unfamiliar))?;
+    if let Some(weight) = router.cost_weight() {
+        writeln!(out, "Its `cost_weight` is {weight:.3}.")?;
+    }
+    if found.missing_scores > 0 {
+        writeln!(out, "{} scores are missing, and count as 0 here.", found.missing_scores)?;
+    }
+    if models[0].cost_source == CostSource::Ranked {
+        writeln!(out, "No costs are known, so a lower score counts as cheaper. See `--cost`.")?;
+    }
+    for model in models.iter().filter(|model| model.cost_source == CostSource::Dearest) {
+        writeln!(out, "{} has no cost, so it counts as the dearest. See `--cost`.", model.name)?;
+    }
+
+    writeln!(out)?;
+    let rows = found.routers.iter().map(|it| {
+        let calls = format!("{} / {}", percent(it.cpt_50.value), percent(it.cpt_80.value));
+        let saved = [it.saved_at_equal_score, it.saved_at_95_percent];
+        let [equal, nearly] = saved.map(|saved| interval(saved, percent));
+        [it.name.into(), interval(it.apgr, decimal), calls, equal, nearly]
+    });
+    let header = ["Router", "APGR", "CPT 50 / 80", "Saved at equal score", "At 95% of it"];
+    table(out, header, rows)?;
+    let (best, weak) = (&models[0].name, &models[found.weak].name);
+    writeln!(out, "\nAPGR and CPT pair {best} with {weak}. Brackets are 95% intervals.")
+}
+
+fn table<const N: usize>(
+    out: &mut impl Write,
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
+    let width = |n: usize| rows.iter().map(|row| row[n].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    rows.iter().try_for_each(|row| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}"));
+        writeln!(out, "{}", cells.collect::<String>().trim_end())
+    })
+}
+
+fn interval(estimate: Estimate, show: fn(f64) -> String) -> String {
+    match estimate.value.is_finite() {
+        true => {
+            format!("{} [{}, {}]", show(estimate.value), show(estimate.low), show(estimate.high))
+        }
+        false => "-".into(),
+    }
+}
+
+fn decimal(value: f64) -> String {
+    // Adding 0 turns a rounded -0 into 0.
+    format!("{:.3}", (value * 1e3).round() / 1e3 + 0.0)
+}
+
+fn percent(share: f64) -> String {
+    if share.is_finite() {
+        format!("{:.1}%", (share * 1e3).round() / 10.0 + 0.0)
+    } else {
+        "-".into()
+    }
+}

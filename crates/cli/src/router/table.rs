@@ -1,0 +1,193 @@
+//! Reads outcomes from CSV: with a column for each model, or with a row for each answer.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use csv::{ReaderBuilder, StringRecord};
+use switchyard_learn::{Dataset, Outcome};
+
+use super::rows::{Mistakes, outcome};
+use crate::lines::mistake;
+
+const MAX_MIB: u64 = 1024;
+/// How far down the header may stand, below a title.
+const HEADER_LINES: usize = 20;
+const SEPARATORS: [u8; 4] = *b",;\t|";
+/// Columns that describe a row, and are no models.
+const LABELS: [&str; 7] = ["", "id", "index", "prompt", "source", "split", "task"];
+
+pub(super) fn read(
+    path: &Path,
+    source: impl Read,
+    data: &mut Dataset,
+    mistakes: &mut Mistakes,
+) -> anyhow::Result<()> {
+    let text = text(path, source)?;
+    let Some((start, separator)) = find_header(&text) else {
+        bail!(
+            "{} is neither JSON Lines, nor CSV with a `prompt` column in its header",
+            path.display()
+        );
+    };
+    let mut records = records(&text, start, separator);
+    let (line, header) = records.next().context("the header is gone")?;
+    if !text[..start].trim().is_empty() {
+        eprintln!("note: {}:{line}: this is the header; what is above is left out", path.display());
+    }
+    let layout = Layout::of(&header, separator).map_err(|error| mistake(path, line, error))?;
+
+    let (mut rows, mut positions) = (Vec::<(u64, String, Vec<Outcome>)>::new(), HashMap::new());
+    for (line, record) in records.filter(|(_, record)| record.iter().any(|cell| !cell.is_empty())) {
+        let outcomes = layout.outcomes(&record).map_err(|error| mistake(path, line, error));
+        let Some(outcomes) = mistakes.note(outcomes) else { continue };
+        let prompt = record[layout.prompt].to_owned();
+        let mut at = rows.len();
+        if layout.model.is_some() {
+            // The nth answer of each model to a prompt belongs to the nth row with that prompt.
+            let id = layout.id.map(|id| record[id].to_owned());
+            let (found, repeats): &mut (Vec<usize>, HashMap<String, usize>) =
+                positions.entry((id, prompt.clone())).or_default();
+            let repeat = repeats.entry(layout.name(&record, "").to_owned()).or_default();
+            if *repeat == found.len() {
+                found.push(at);
+            }
+            at = found[*repeat];
+            *repeat += 1;
+        }
+        match rows.get_mut(at) {
+            Some((_, _, earlier)) => earlier.extend(outcomes),
+            None => rows.push((line, prompt, outcomes)),
+        }
+    }
+    for (line, prompt, outcomes) in rows {
+        mistakes.note(data.add(&prompt, &outcomes).map_err(|error| mistake(path, line, error)));
+    }
+    Ok(())
+}
+
+/// The file's text, with every line end as `\n`.
+fn text(path: &Path, source: impl Read) -> anyhow::Result<String> {
+    let (mut bytes, mut source) = (Vec::new(), source.take(MAX_MIB << 20));
+    source.read_to_end(&mut bytes).with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(source.limit() > 0, "{} is over {MAX_MIB} MiB; use JSON Lines", path.display());
+    let text = str::from_utf8(&bytes).map_err(|error| {
+        let line = 1 + bytes[..error.valid_up_to()].iter().filter(|&&it| it == b'\n').count();
+        mistake(path, line as u64, "it is not UTF-8 text; save the file as CSV in UTF-8")
+    })?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Where the header starts, and its separator.
+fn find_header(text: &str) -> Option<(usize, u8)> {
+    let mut end = 0;
+    text.split_inclusive('\n').take(HEADER_LINES).find_map(|line| {
+        end += line.len();
+        let is_header = |&separator: &u8| {
+            records(line, 0, separator).any(|(_, names)| {
+                names.len() > 1 && names.iter().any(|name| name.eq_ignore_ascii_case("prompt"))
+            })
+        };
+        Some((end - line.len(), SEPARATORS.into_iter().find(is_header)?))
+    })
+}
+
+/// The trimmed records from `start` on, each with the line where it begins.
+fn records(text: &str, start: usize, separator: u8) -> impl Iterator<Item = (u64, StringRecord)> {
+    let (above, text) = text.split_at(start);
+    let lines_above = above.matches('\n').count() as u64;
+    let mut builder = ReaderBuilder::new();
+    builder.has_headers(false).flexible(true).delimiter(separator).trim(csv::Trim::All);
+    // Reading valid text from memory, with any number of cells, cannot fail.
+    builder.from_reader(text.as_bytes()).into_records().flatten().map(move |record| {
+        let (line, byte) = record.position().map_or((1, 0), |at| (at.line(), at.byte()));
+        let blank = text.as_bytes()[byte as usize..].iter().take_while(|&&it| it == b'\n').count();
+        (lines_above + line + blank as u64, record)
+    })
+}
+
+/// What each column holds.
+struct Layout {
+    width: usize,
+    prompt: usize,
+    id: Option<usize>,
+    /// The column that names the model, if there is a row for each answer.
+    model: Option<usize>,
+    /// A model's name, and the columns of its score and its cost.
+    runs: Vec<(String, usize, Option<usize>)>,
+    has_decimal_commas: bool,
+}
+
+impl Layout {
+    fn of(header: &StringRecord, separator: u8) -> anyhow::Result<Self> {
+        let column = |name: &str| header.iter().position(|it| it.eq_ignore_ascii_case(name));
+        let mut named = header.iter().enumerate().filter(|(_, name)| !name.is_empty());
+        if let Some((_, name)) = named.find(|&(at, name)| column(name) != Some(at)) {
+            bail!("two columns are named `{name}`; rename or remove one");
+        }
+        let ending_in = |suffix: &'static str| {
+            header.iter().zip(0..).filter_map(move |(name, at)| Some((stem(name, suffix)?, at)))
+        };
+        let model = column("model");
+        let runs = if model.is_some() {
+            let score = column("score").context("there is a `model` column, but no `score`")?;
+            vec![(String::new(), score, column("cost"))]
+        } else {
+            let mut scores: Vec<_> = ending_in("score").collect();
+            if scores.is_empty() {
+                let is_label = |name: &str| LABELS.iter().any(|it| it.eq_ignore_ascii_case(name));
+                let is_model =
+                    |(name, _): &(&str, _)| !is_label(name) && stem(name, "cost").is_none();
+                scores = header.iter().zip(0..).filter(is_model).collect();
+            }
+            let cost = |model: &str| ending_in("cost").find(|it| it.0.eq_ignore_ascii_case(model));
+            let runs: Vec<_> = scores
+                .into_iter()
+                .map(|(model, score)| (model.to_owned(), score, cost(model).map(|it| it.1)))
+                .collect();
+            let is_alone = |(_, at): &(_, _)| runs.iter().all(|(_, _, cost)| *cost != Some(*at));
+            if let Some((model, _)) = ending_in("cost").find(is_alone) {
+                bail!(
+                    "`{model}` has a column of costs, but none of scores; name it `{model} score`"
+                );
+            }
+            runs
+        };
+        Ok(Self {
+            width: header.len(),
+            prompt: column("prompt").context("there is no `prompt` column")?,
+            id: column("id"),
+            model,
+            runs,
+            has_decimal_commas: separator == b';',
+        })
+    }
+
+    fn name<'a>(&self, record: &'a StringRecord, from_header: &'a str) -> &'a str {
+        self.model.map_or(from_header, |column| &record[column])
+    }
+
+    fn outcomes(&self, record: &StringRecord) -> anyhow::Result<Vec<Outcome>> {
+        let (cells, width) = (record.len(), self.width);
+        ensure!(
+            cells >= width && record.iter().skip(width).all(str::is_empty),
+            "it has {cells} cells, and the header {width}; look for a missing cell or quote"
+        );
+        let number = |column: usize| match self.has_decimal_commas {
+            true => record[column].replace(',', "."),
+            false => record[column].to_owned(),
+        };
+        let outcomes = self.runs.iter().map(|(model, score, cost)| {
+            let cost = cost.map(number).unwrap_or_default();
+            outcome(self.name(record, model), &number(*score), &cost)
+        });
+        outcomes.filter_map(Result::transpose).collect()
+    }
+}
+
+/// The model in a column's name such as `big score`, `big_cost` or `models.big.score`.
+fn stem<'a>(name: &'a str, suffix: &str) -> Option<&'a str> {
+    let (stem, last) = name.rsplit_once([' ', '_', '.', ':', '-'])?;
+    last.eq_ignore_ascii_case(suffix).then(|| stem.strip_prefix("models.").unwrap_or(stem).trim())
+}

@@ -1,0 +1,180 @@
+//! `switchyard router`, and its manual.
+
+use std::io::Write;
+use std::path::Path;
+
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::switchyard;
+
+const MANUAL: &str = include_str!("../../../../docs/learned-router.md");
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> &Self {
+        std::fs::write(self.0.path().join(name), contents).unwrap();
+        self
+    }
+
+    /// Whether it succeeded, what it printed, and its complaints.
+    fn attempt(&self, line: &str) -> (bool, String, String) {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let output = switchyard(&words).current_dir(&self.0).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        (output.status.success(), text(output.stdout), text(output.stderr))
+    }
+
+    fn run(&self, line: &str) -> String {
+        let (succeeded, printed, complaints) = self.attempt(line);
+        assert!(succeeded, "{line}: {complaints}");
+        printed
+    }
+
+    fn router_from(&self, data: impl AsRef<[u8]>) -> Vec<u8> {
+        self.write("data", data).run("router train data --out router");
+        std::fs::read(self.0.path().join("router")).unwrap()
+    }
+}
+
+fn examples(language: &str) -> Vec<&'static str> {
+    let blocks = MANUAL.split("```").skip(1).step_by(2);
+    blocks.filter_map(|block| block.strip_prefix(language)?.strip_prefix(['\r', '\n'])).collect()
+}
+
+fn outcomes(numbers: std::ops::Range<u32>) -> String {
+    let row = |n: u32| {
+        let (prompt, small) = [("Add one to", 1), ("Prove the conjecture for", 0)][n as usize % 2];
+        let models = json!({"big": {"score": 1}, "small": {"score": small}});
+        format!("{}\n", json!({"id": n, "prompt": format!("{prompt} {n}"), "models": models}))
+    };
+    numbers.map(row).collect()
+}
+
+#[test]
+fn the_manuals_commands_train_measure_and_serve() {
+    let folder = Folder::new();
+    folder.write("outcomes.jsonl", outcomes(0..1000)).write("unseen.jsonl", outcomes(1000..1100));
+    folder.write("prompts.jsonl", r#"{"id": "a", "prompt": "Add one to 77"}"#);
+    let lines = examples("sh").into_iter().flat_map(str::lines);
+    let commands = lines.filter_map(|line| line.strip_prefix("switchyard "));
+    let printed: Vec<_> = commands.map(|line| folder.run(line)).collect();
+
+    assert!(printed[0].contains("1000 rows in cross-validation"), "{}", printed[0]);
+    for words in ["learned  0.750 [", "random   0.500 [", "cost saved 50.0% [", "* learned"] {
+        assert!(printed[1].contains(words), "{}", printed[1]);
+    }
+    let predicted: Value = serde_json::from_str(&printed[2]).unwrap();
+    assert!(predicted["id"] == "a" && predicted["scores"]["small"].as_f64() > Some(0.9));
+    assert!(printed[3].contains("95% confidence, the loss against big is at most 0.02"));
+
+    // The file is found beside the config, and not in the working folder.
+    folder.write("config", examples("toml")[0]);
+    let (elsewhere, config) = (Folder::new(), folder.0.path().join("config"));
+    elsewhere.write("request", r#"{"model": "chat", "input": "Add one to 77"}"#);
+    let mut explain = switchyard(&["explain", "request", "--json", "--config"]);
+    let output = explain.arg(config).current_dir(&elsewhere.0).output().unwrap();
+    let explained: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(explained["decision"]["model"], "cheap");
+}
+
+#[test]
+fn with_too_little_evidence_it_says_so() {
+    let folder = Folder::new();
+    for rows in [1, 2, 60] {
+        folder.write("data", outcomes(0..rows));
+        let printed = folder.run("router train data --out router --max-loss 0.02");
+        assert!(printed.contains("too little evidence"), "{printed}");
+        assert!(folder.run("router eval router data").contains("cost saved 0.0%"));
+    }
+}
+
+#[test]
+fn the_same_rows_give_the_same_router_however_they_are_saved() {
+    let (folder, lines) = (Folder::new(), examples("json")[0]);
+    let expected = folder.router_from(lines);
+    let mut packed = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    write!(packed, "\u{feff}\r\n{}", lines.replace('\n', "\r\n \r\n")).unwrap();
+    assert_eq!(folder.router_from(packed.finish().unwrap()), expected);
+
+    for table in examples("csv").into_iter().map(str::trim_start) {
+        let (header, rows) = table.split_once('\n').unwrap();
+        for saved in [
+            table.to_owned(),
+            table.replace(',', " \t"),
+            format!("\u{feff}{}", table.replace('\n', "\r\n,,,\r\n")),
+            format!("Results\n\n{}\n{rows}", header.replace("prompt", "Prompt")),
+            table.replace(',', ";").replace("0.", "0,"),
+        ] {
+            assert!(folder.router_from(&saved) == expected, "{saved}");
+        }
+    }
+}
+
+#[test]
+fn each_bad_row_is_named_and_nothing_is_written() {
+    let good = outcomes(0..1);
+    let lines = format!(
+        "{good}\n{{\"prompt\": \n{}{}{{\"models\": {{}}}}\n{good}",
+        good.replace(":1}", ":7}"),
+        good.replace("Add one to 0", " ")
+    );
+    let table =
+        "prompt,big,small\r\n\"Two\r\nlines\",1,1\r\n\r\nHi,yes,0\r\nHi, you,1,0\r\nHi,,\r\n";
+    let cases: [(&[u8], &[&str]); 7] = [
+        (
+            lines.as_bytes(),
+            &["data:3: EOF", "data:4: the score of `big` is 7", "data:5: the prompt", "data:6: "],
+        ),
+        (table.as_bytes(), &["data:5: the score of `big`", "data:6: it has 4", "data:7: no model"]),
+        (b"prompt,big,small\nCaf\xe9,1,0", &["data:2: it is not UTF-8"]),
+        (b"\xff\xfep\0", &["UTF-16"]),
+        (b"question,big,small\nHi,1,0", &["`prompt` column"]),
+        (b"prompt,big\nHi,1", &["two models"]),
+        (b"\n", &["no rows"]),
+    ];
+    let folder = Folder::new();
+    for (data, causes) in cases {
+        let (succeeded, _, said) =
+            folder.write("data", data).attempt("router train data --out out");
+        assert!(!succeeded && causes.iter().all(|cause| said.contains(cause)), "{said}");
+        assert!(!folder.0.path().join("out").exists());
+    }
+}
+
+#[test]
+fn predict_answers_every_good_line_and_names_the_bad() {
+    let folder = Folder::new();
+    folder.router_from(outcomes(0..20));
+    let prompts = r#"{"id": 18446744073709551616, "prompt": "Cut \ud83d"}
+        {"id": "b", "prompt": 3}
+        {"id": "c", "prompt": ""}"#;
+    let (succeeded, printed, said) =
+        folder.write("in", prompts).attempt("router predict router in");
+    let ids: Vec<_> = printed.lines().filter_map(|line| line.split(',').next()).collect();
+    assert_eq!(ids, [r#"{"id":18446744073709551616"#, r#"{"id":"c""#]);
+    assert!(!succeeded && said.contains("in:2: `prompt` must be a string"), "{said}");
+}
+
+#[test]
+fn one_set_of_defaults_beats_the_baselines_on_recorded_outcomes() {
+    let Some(data) = std::env::var_os("ROUTING_DATA") else { return };
+    let folder = Folder::new();
+    let learned = |name: &str, flags: &str| {
+        folder.write("data", std::fs::read(Path::new(&data).join(name)).unwrap());
+        let printed = folder.run(&format!("router train data --out router --json {flags}"));
+        serde_json::from_str::<Value>(&printed).unwrap()["routers"][0].take()
+    };
+    assert!(learned("mmlu.jsonl.gz", "")["apgr"]["value"].as_f64() >= Some(0.68));
+    assert!(learned("gsm8k.jsonl.gz", "")["apgr"]["value"].as_f64() >= Some(0.64));
+    let prices = include_str!("../../../../bench/llmrouter-prices.txt").lines();
+    let flags: String = prices.map(|price| format!(" --cost {price}")).collect();
+    let saved = &learned("llmrouter.jsonl.gz", &flags)["saved_at_equal_score"];
+    assert!(saved["value"].as_f64() >= Some(0.6), "{saved}");
+}
