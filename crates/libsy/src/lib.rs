@@ -42,4 +42,4 @@ pub use decision::{Decision, Evidence, EvidenceValue};
 pub use driver::Driver;
 pub use price::{LongPrompt, Price};
 pub use step::{Call, CallLlmRequest, Purpose, Step, StepStream};
-pub use store::{MemoryStore, ScopedStore, Store, StoreError};
+pub use store::{Counter, MemoryStore, ScopedStore, Store, StoreError};

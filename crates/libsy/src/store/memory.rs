@@ -9,7 +9,7 @@ use quick_cache::Weighter;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder};
 
-use crate::{Clock, Store, StoreError, SystemClock};
+use crate::{Clock, Counter, Store, StoreError, SystemClock};
 
 const DEFAULT_BUDGET: u64 = 256 << 20;
 /// Each shard has an equal part of the budget, which also bounds one value.
@@ -118,19 +118,27 @@ impl Store for MemoryStore {
         Ok(holds)
     }
 
-    async fn increment(&self, key: &str, amount: i64, ttl: Duration) -> Result<i64, StoreError> {
+    async fn increment(
+        &self,
+        key: &str,
+        amount: i64,
+        fresh: Counter,
+    ) -> Result<Counter, StoreError> {
         let _writer = self.lock(key);
         let (count, expires) = match self.live(key) {
             Some(entry) => (
                 String::from_utf8_lossy(&entry.value).parse().map_err(StoreError::new)?,
                 entry.expires,
             ),
-            None => (0_i64, self.expiry(ttl)),
+            None => (fresh.value, self.expiry(fresh.ttl)),
         };
         let sum = count
             .checked_add(amount)
             .ok_or_else(|| StoreError::new("the counter would overflow"))?;
         self.write(key, sum.to_string().as_bytes(), expires);
-        Ok(sum)
+        Ok(Counter {
+            value: sum,
+            ttl: expires.duration_since(self.clock.now()).unwrap_or_default(),
+        })
     }
 }

@@ -24,6 +24,15 @@ impl StoreError {
     }
 }
 
+/// A number in a store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counter {
+    /// The count.
+    pub value: i64,
+    /// The time that it has left.
+    pub ttl: Duration,
+}
+
 /// Values by key, each with a lifetime. It may lie across a network, and may forget early.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
@@ -54,7 +63,12 @@ pub trait Store: Send + Sync + 'static {
         ttl: Duration,
     ) -> Result<bool, StoreError>;
 
-    /// Adds `amount` to the decimal number at `key`, and returns the sum. A new counter starts at
-    /// zero and lives for `ttl`; later increments do not extend that.
-    async fn increment(&self, key: &str, amount: i64, ttl: Duration) -> Result<i64, StoreError>;
+    /// Adds `amount` to the decimal number at `key`, or to `fresh` if there is none, and returns
+    /// the result. An increment does not extend a counter's life.
+    async fn increment(
+        &self,
+        key: &str,
+        amount: i64,
+        fresh: Counter,
+    ) -> Result<Counter, StoreError>;
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::{Algorithm, MemoryStore, Store, StoreError};
+use crate::{Algorithm, Counter, MemoryStore, Store, StoreError};
 
 /// The part of a store that belongs to one tenant or route. It cannot name another scope's keys.
 #[derive(Clone)]
@@ -63,8 +63,13 @@ impl Store for ScopedStore {
         self.store.compare_and_swap(&self.key(key), expected, value, ttl).await
     }
 
-    async fn increment(&self, key: &str, amount: i64, ttl: Duration) -> Result<i64, StoreError> {
-        self.store.increment(&self.key(key), amount, ttl).await
+    async fn increment(
+        &self,
+        key: &str,
+        amount: i64,
+        fresh: Counter,
+    ) -> Result<Counter, StoreError> {
+        self.store.increment(&self.key(key), amount, fresh).await
     }
 }
 

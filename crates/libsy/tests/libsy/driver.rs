@@ -9,7 +9,7 @@ use futures_util::future::{join, select};
 use futures_util::{FutureExt, StreamExt};
 use switchyard_libsy::algorithms::Passthrough;
 use switchyard_libsy::{
-    Algorithm, Call, CallLlmRequest, Decision, Driver, Purpose, RunContext, Step, Store,
+    Algorithm, Call, CallLlmRequest, Counter, Decision, Driver, Purpose, RunContext, Step, Store,
     TargetInfo, async_trait,
 };
 use switchyard_protocol::{ErrorKind, LlmError, Request, Response, text_response};
@@ -109,7 +109,8 @@ struct Witness;
 #[async_trait]
 impl Algorithm for Witness {
     async fn route(&self, driver: &Driver, _: Request) -> Result<Response, LlmError> {
-        let runs = driver.store().increment("runs", 1, Duration::from_secs(60)).await.unwrap();
+        let fresh = Counter { value: 0, ttl: Duration::from_secs(60) };
+        let runs = driver.store().increment("runs", 1, fresh).await.unwrap().value;
         let window = driver.target(&"big".into()).and_then(|target| target.context_window);
         let now = driver.now().duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs_f64();
         driver.decide(

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_executor::block_on_stream;
 use serde_json::json;
-use switchyard_libsy::{Step, Store, StoreError, async_trait};
+use switchyard_libsy::{Counter, Step, Store, StoreError, async_trait};
 use switchyard_protocol::text_response;
 
 use crate::host::*;
@@ -51,7 +51,7 @@ impl Store for StuckStore {
         down()
     }
 
-    async fn increment(&self, _: &str, _: i64, _: Duration) -> Result<i64, StoreError> {
+    async fn increment(&self, _: &str, _: i64, _: Counter) -> Result<Counter, StoreError> {
         down()
     }
 }

@@ -1,10 +1,10 @@
-//! The store in memory, and scopes within a store.
+//! What is particular to the store in memory. The server crate has the suite for every store.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_executor::block_on;
-use switchyard_libsy::{MemoryStore, ScopedStore, Store};
+use switchyard_libsy::{Counter, MemoryStore, Store};
 
 use crate::host::TestClock;
 
@@ -34,28 +34,19 @@ fn a_value_lasts_until_it_expires_or_is_deleted() {
 }
 
 #[test]
-fn a_swap_needs_the_value_that_is_there() {
-    let (store, _) = store();
-    let swap = |expected: Option<&str>, value: &'static str| {
-        block_on(store.compare_and_swap("k", expected.map(str::as_bytes), value.into(), MINUTE))
-    };
-    let swaps = [swap(None, "1"), swap(None, "2"), swap(Some("2"), "3"), swap(Some("1"), "4")];
-    assert_eq!(swaps.map(Result::unwrap), [true, false, false, true]);
-}
-
-#[test]
 fn a_counter_loses_no_increment_and_keeps_its_first_lifetime() {
     let (store, clock) = store();
-    let add = |amount| block_on(store.increment("n", amount, MINUTE)).unwrap();
+    let fresh = Counter { value: 0, ttl: MINUTE };
+    let add = |amount| block_on(store.increment("n", amount, fresh)).unwrap();
     std::thread::scope(|threads| {
         for _ in 0..4 {
             threads.spawn(|| (0..500).for_each(|_| _ = add(1)));
         }
     });
     clock.advance(59);
-    assert_eq!(add(0), 2000);
+    assert_eq!(add(0), Counter { value: 2000, ttl: Duration::from_secs(1) });
     clock.advance(1);
-    assert_eq!(add(1), 1);
+    assert_eq!(add(1), Counter { value: 1, ttl: MINUTE });
 }
 
 #[test]
@@ -67,15 +58,4 @@ fn the_budget_bounds_what_is_held() {
     }
     let held = block_on(store.get_many(&keys)).unwrap().into_iter().flatten().count();
     assert!((1..=105).contains(&held), "{held}");
-}
-
-#[test]
-fn no_scope_can_name_anothers_key() {
-    let (store, _) = store();
-    let scope = |name| ScopedStore::new(store.clone(), name);
-    block_on(scope("a").within("b").put("k", "secret".into(), MINUTE)).unwrap();
-    for (name, key) in [("a", "k"), ("a", "1:b/=k"), ("a/1:b", "k"), ("ab", "k")] {
-        assert_eq!(block_on(scope(name).get(key)).unwrap(), None);
-    }
-    assert!(block_on(scope("a").within("b").get("k")).unwrap().is_some());
 }
