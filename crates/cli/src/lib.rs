@@ -6,6 +6,7 @@ mod completions;
 mod demo;
 mod explain;
 mod init;
+mod keys;
 mod launch;
 mod ledger;
 mod lines;
@@ -46,6 +47,9 @@ enum Command {
     Translate(translate::Args),
     /// Show the gateway at work, with no key, config or network
     Demo(demo::Args),
+    /// Make keys for callers
+    #[command(subcommand)]
+    Keys(keys::Command),
     /// Print the JSON Schema of config files, for editors
     Schema(schema::Args),
     /// Print a script that completes this command in a shell
@@ -64,6 +68,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Router(args) => router::run(args),
         Command::Translate(args) => translate::run(&args),
         Command::Demo(args) => demo::run(args),
+        Command::Keys(command) => keys::run(command),
         Command::Schema(args) => schema::run(&args),
         Command::Completions(args) => completions::run(&args),
     };

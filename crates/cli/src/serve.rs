@@ -27,6 +27,9 @@ pub(crate) struct Args {
     /// How long open requests may go on after SIGTERM or Ctrl-C
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = humantime::parse_duration)]
     shutdown_timeout: Duration,
+    /// How long to go on serving after SIGTERM, with `/ready` failing, before the port closes
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
+    drain_delay: Duration,
     /// Check the config and exit, as `check` does
     #[arg(long)]
     dry_run: bool,
@@ -64,7 +67,13 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     }
     let ledger = ledger::keep(&gateway);
     // Signals are caught before the port opens, so that whoever sees it open may send one.
-    let stop = process::stop_signal(args.shutdown_timeout)?;
+    let signal = process::stop_signal(args.drain_delay.saturating_add(args.shutdown_timeout))?;
+    let stop = async {
+        let grace = signal.await;
+        gateway.withdraw();
+        tokio::time::sleep(args.drain_delay).await;
+        grace
+    };
     if let Some(watcher) = watcher {
         tokio::spawn(watcher.watch(gateway.clone(), process::reload_requests()?));
     }
@@ -72,15 +81,15 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     if let (Some(chain), Some(key)) = (&args.tls_cert, &args.tls_key) {
         listener = listener.with_tls(chain, key)?;
     }
-    if !args.host.is_loopback() {
+    if !args.host.is_loopback() && !gateway.config().has_keys() {
         tracing::warn!(
-            "anyone who can reach {} can spend through the gateway, since it asks for no key",
+            "anyone who can reach {} can spend through the gateway, since it asks for no key; `switchyard keys new NAME` makes one",
             args.host
         );
     }
     // A closed stdout or a full disk is no reason not to serve.
     let _ = stdout().write_all(banner(&gateway, &listener.url()?).as_bytes());
-    listener.serve(gateway, stop).await;
+    listener.serve(gateway.clone(), stop).await;
     routing_log.iter().for_each(RoutingLog::drain);
     ledger.iter().for_each(Ledger::drain);
     Ok(())

@@ -1,13 +1,17 @@
 //! Calls beside inference: counting tokens, compacting, and relaying unknown endpoints.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use futures_util::Stream;
 use http::{Request, Response, header};
+use switchyard_libsy::Purpose;
 use switchyard_protocol::{ErrorKind, LlmError, LlmRequest};
 use switchyard_translation::EncodedRequest;
 use tokio::time::Instant;
 
 use crate::attempt::{Attempt, MAX_REPLY_BYTES};
+use crate::observer::OpenCall;
 use crate::{Caller, LlmClient, Provider, Upstream, headers};
 
 impl LlmClient {
@@ -18,8 +22,7 @@ impl LlmClient {
         request: &LlmRequest,
         caller: &Caller,
     ) -> Result<(u64, bool), LlmError> {
-        let upstream =
-            self.of_own_format(request).or_else(|| self.answering().next().map(|first| &**first));
+        let upstream = self.of_own_format(request).or_else(|| self.answering().next());
         let Some((upstream, path)) =
             upstream.and_then(|upstream| Some((upstream, upstream.provider.binding.count_path?)))
         else {
@@ -50,7 +53,7 @@ impl LlmClient {
         caller: &Caller,
     ) -> Result<Bytes, LlmError> {
         let holder = self.recall(&mut request, caller).await.and_then(|name| self.upstream(&name));
-        let upstream = holder.map(|holder| &**holder).or_else(|| self.of_own_format(&request));
+        let upstream = holder.or_else(|| self.of_own_format(&request));
         let Some((upstream, path)) =
             upstream.and_then(|upstream| Some((upstream, upstream.provider.binding.compact_path?)))
         else {
@@ -62,14 +65,19 @@ impl LlmClient {
         let mut target = upstream.target.clone();
         (target.extra_body, target.reasoning_effort) = Default::default();
         let encoded = self.engine.encode_request(&request, &target)?;
-        self.post(upstream, path, &request, &encoded, caller).await
+        let mut open = OpenCall::new(upstream.clone(), Purpose::Answer, caller.observer.clone());
+        let body = self.post(upstream, path, &request, &encoded, caller).await;
+        let body = body.inspect_err(|error| open.record.error = Some(error.clone()))?;
+        let reply = self.engine.decode_response(&target.format, body.clone(), &encoded.context);
+        (open.record.usage, open.record.is_complete) = (reply.ok().and_then(|it| it.usage), true);
+        open.record.first_content = Some(open.started.elapsed());
+        open.record.estimated_input_tokens = request.estimated_tokens();
+        Ok(body)
     }
 
-    fn of_own_format(&self, request: &LlmRequest) -> Option<&Upstream> {
+    fn of_own_format(&self, request: &LlmRequest) -> Option<&Arc<Upstream>> {
         let format = request.preservation.source()?;
-        self.answering()
-            .map(|upstream| &**upstream)
-            .find(|upstream| upstream.provider.format() == format)
+        self.answering().find(|upstream| upstream.provider.format() == format)
     }
 
     async fn post(

@@ -10,16 +10,15 @@ use arc_swap::ArcSwap;
 use axum::Router;
 use axum::extract::Request;
 use axum::response::Response;
-use switchyard_libsy::{MemoryStore, ScopedStore, Store};
+use switchyard_libsy::Store;
 use switchyard_protocol::{ErrorKind, LlmError};
 
 use crate::endpoints::{self, Endpoint};
 use crate::intake::InFlight;
+use crate::limits::Accounts;
+use crate::state::State;
 use crate::telemetry::Telemetry;
 use crate::{Config, Ledger, RoutingLog, guard, reply};
-
-/// Whose state the store holds while callers are not told apart.
-const SOLE_TENANT: &str = "";
 
 /// Serves a [`Config`]. Clones share everything.
 #[derive(Clone)]
@@ -29,26 +28,35 @@ pub struct Gateway {
 
 pub(crate) struct Shared {
     config: ArcSwap<Config>,
-    pub(crate) store: ScopedStore,
+    pub(crate) state: State,
+    pub(crate) accounts: Accounts,
     pub(crate) telemetry: Telemetry,
     pub(crate) in_flight: InFlight,
+    pub(crate) is_withdrawn: AtomicBool,
     /// Set once open requests have had their time to finish. Whoever sets it wakes them.
     pub(crate) is_halted: AtomicBool,
 }
 
 impl Gateway {
-    /// A gateway with its state in memory.
+    /// A gateway with its state in the config's `[store]`, or else in memory.
     pub fn new(config: Config) -> Self {
-        Self::with_store(config, Arc::new(MemoryStore::default()))
+        let state = State::new(config.store.as_ref().map(|store| store.redis.clone() as _));
+        Self::with_state(config, state)
     }
 
     /// A gateway with its state in `store`.
     pub fn with_store(config: Config, store: Arc<dyn Store>) -> Self {
+        Self::with_state(config, State::new(Some(store)))
+    }
+
+    fn with_state(config: Config, state: State) -> Self {
         let shared = Shared {
             config: ArcSwap::from_pointee(config),
-            store: ScopedStore::new(store, SOLE_TENANT),
+            state,
+            accounts: Accounts::default(),
             telemetry: Telemetry::default(),
             in_flight: InFlight::default(),
+            is_withdrawn: AtomicBool::new(false),
             is_halted: AtomicBool::new(false),
         };
         Self { shared: shared.into() }
@@ -75,8 +83,26 @@ impl Gateway {
     }
 
     /// Serves `config` from now on. Open requests finish under the one that they began with.
-    pub fn reload(&self, config: Config) {
+    /// The store stays as it is, and a gateway that has had keys goes on asking for one.
+    pub fn reload(&self, mut config: Config) {
+        let running = self.config();
+        config.keyring.is_locked |= running.keyring.is_locked;
+        if config.store != running.store {
+            tracing::warn!("the change to `[store]` takes effect at the next start");
+            config.store.clone_from(&running.store);
+        }
         self.shared.config.store(config.into());
+    }
+
+    /// Makes `/ready` fail, so that a load balancer sends no more. Requests are still served.
+    pub fn withdraw(&self) {
+        self.shared.is_withdrawn.store(true, Relaxed);
+    }
+
+    /// Hands over what the requests so far have left to write. A [`Listener`](crate::Listener) does
+    /// this when it stops.
+    pub async fn flush(&self) {
+        self.shared.accounts.flush().await;
     }
 
     /// Every endpoint, for a host with a server of its own. Its names go in `allowed_hosts`.

@@ -51,9 +51,7 @@ impl InFlight {
             ));
         };
         if filled.is_err() {
-            tokio::spawn(timeout(DISCARD_TIME, async move {
-                while let Some(Ok(_)) = pieces.next().await {}
-            }));
+            discard(pieces);
         }
         filled.map(|()| Bytes::from_owner(held))
     }
@@ -172,6 +170,14 @@ impl Drop for Held {
     fn drop(&mut self) {
         self.in_flight.0.fetch_sub(self.reserved, Relaxed);
     }
+}
+
+/// Throws away the rest of a refused body.
+pub(crate) fn discard(mut pieces: BodyDataStream) {
+    tokio::spawn(timeout(
+        DISCARD_TIME,
+        async move { while let Some(Ok(_)) = pieces.next().await {} },
+    ));
 }
 
 pub(crate) fn invalid(status: u16, message: String) -> LlmError {

@@ -12,22 +12,28 @@
 //! # Ok::<(), switchyard_server::ConfigReport>(())
 //! ```
 
+mod access;
 mod config;
 mod endpoints;
 mod gateway;
 mod guard;
 mod intake;
 mod ledger;
+mod limits;
 mod listener;
 mod prices;
+mod redis_store;
 mod reply;
 mod route;
+mod state;
 mod streaming;
 mod telemetry;
 
+pub use access::NewKey;
 pub use config::{Config, ConfigReport, Loader, config_reference, config_schema};
 pub use gateway::Gateway;
 pub use ledger::{Ledger, LedgerError, UsageGroup, UsageReport, UsageTotals};
 pub use listener::Listener;
+pub use redis_store::RedisStore;
 pub use route::Route;
 pub use telemetry::{LogWriter, RoutingLog};

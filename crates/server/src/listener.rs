@@ -132,6 +132,7 @@ impl Listener {
                 let _ = timeout(LAST_WORDS, all_closed).await;
             }
         }
+        gateway.flush().await;
     }
 }
 

@@ -5,7 +5,8 @@ use std::num::NonZeroU64;
 use std::sync::{Arc, Once};
 
 use switchyard_libsy::{
-    Algorithm, Decision, Driver, RunContext, ScopedStore, StepStream, TargetInfo, async_trait,
+    Algorithm, Decision, Driver, Price, RunContext, ScopedStore, StepStream, TargetInfo,
+    async_trait,
 };
 use switchyard_llm_client::{Caller, LlmClient, Upstream};
 use switchyard_protocol::{
@@ -93,6 +94,29 @@ impl Route {
 
     /// Starts to route `request`, with state in the caller's store.
     pub async fn start(&self, mut request: Request, caller: &Caller) -> StepStream {
+        let decision = self.recall(&mut request.llm_request, caller).await;
+        self.run(request, caller, decision)
+    }
+
+    /// Completes `request` from the caller's store. If only one target holds what it refers to,
+    /// decides for that one.
+    pub(crate) async fn recall(
+        &self,
+        request: &mut LlmRequest,
+        caller: &Caller,
+    ) -> Option<Decision> {
+        let holder = self.client.recall(request, caller).await?;
+        let decision = Decision::new(holder, "it holds the earlier turns");
+        Some(decision.with_evidence("source", "stored_state"))
+    }
+
+    /// Carries out `decision`, or else asks the algorithm.
+    pub(crate) fn run(
+        &self,
+        request: Request,
+        caller: &Caller,
+        decision: Option<Decision>,
+    ) -> StepStream {
         if let Some(warning) = &self.old_client_warning
             && request
                 .metadata
@@ -110,20 +134,24 @@ impl Route {
         if let Some(store) = &caller.store {
             context = context.with_store(ScopedStore::within(store, self.id()));
         }
-        match self.client.recall(&mut request.llm_request, caller).await {
-            Some(holder) => Arc::new(StoredState(holder)).run_stream_with(request, context),
+        match decision {
+            Some(decision) => Arc::new(Foregone(decision)).run_stream_with(request, context),
             None => self.algorithm.clone().run_stream_with(request, context),
         }
     }
 
+    pub(crate) fn price(&self, target: &ModelId) -> Option<Price> {
+        self.targets.get(target)?.price
+    }
+
+    /// The families of the providers that get the caller's own key.
+    pub(crate) fn forwarded_families(&self) -> impl Iterator<Item = &'static str> {
+        self.client.upstreams().iter().filter_map(|upstream| upstream.provider().forwarded_family())
+    }
+
     /// Refuses what the route cannot serve, before any provider is called.
     pub(crate) fn admit(&self, request: &LlmRequest, caller: &HttpBinding) -> Result<(), LlmError> {
-        let mut families = self
-            .client
-            .upstreams()
-            .iter()
-            .filter_map(|upstream| upstream.provider().forwarded_family());
-        if let Some(family) = families.find(|family| *family != caller.family) {
+        if let Some(family) = self.forwarded_families().find(|family| *family != caller.family) {
             let message = format!(
                 "the route `{}` forwards the caller's key to an {family} API, so call it through such an endpoint",
                 self.id()
@@ -155,19 +183,17 @@ impl Route {
     }
 }
 
-/// Stands in for a route's algorithm when only one target holds what a request refers to.
-struct StoredState(ModelId);
+/// Stands in for a route's algorithm when the choice is made already. It is named for its cause.
+struct Foregone(Decision);
 
 #[async_trait]
-impl Algorithm for StoredState {
+impl Algorithm for Foregone {
     async fn route(&self, driver: &Driver, request: Request) -> Result<Response, LlmError> {
-        let decision = Decision::new(self.0.clone(), "it holds the earlier turns")
-            .with_evidence("source", "stored_state");
-        driver.answer(request, decision).await
+        driver.answer(request, self.0.clone()).await
     }
 
     fn name(&self) -> &str {
-        "stored_state"
+        self.0.evidence.text("source").unwrap_or_default()
     }
 }
 

@@ -24,6 +24,10 @@ pub(super) struct FileKeys {
     server: Option<Map<String, Value>>,
     /// The record of calls and costs.
     ledger: Option<Map<String, Value>>,
+    /// Where replicas share their state.
+    store: Option<Map<String, Value>>,
+    /// The keys that callers need, by name.
+    keys: Option<Map<String, Value>>,
     /// The providers, by name.
     llm_clients: Option<Map<String, Value>>,
     /// The models, by name.
@@ -118,6 +122,17 @@ pub(crate) struct RouteKeys {
     /// List the route in the catalogue that Codex reads from `/v1/models`.
     #[serde(default)]
     pub(crate) codex_catalog: bool,
+    /// Sends a key whose budget runs low to one target.
+    pub(crate) low_budget: Option<LowBudget>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LowBudget {
+    /// The share of the budget that is left when the move is made, from 0 to 1.
+    pub(crate) below: f64,
+    /// Where requests then go. Defaults to the route's efficient or weak target.
+    pub(crate) target: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

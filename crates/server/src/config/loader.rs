@@ -12,7 +12,7 @@ use switchyard_translation::TranslationEngine;
 use super::keys::FileKeys;
 use super::report::Mistakes;
 use super::table::Table;
-use super::{Config, ConfigReport, LedgerKeys, ServerKeys, routes};
+use super::{Config, ConfigReport, LedgerKeys, ServerKeys, callers, routes, store};
 use crate::prices::Prices;
 
 type Variables = dyn Fn(&str) -> Option<String> + Send + Sync;
@@ -51,7 +51,7 @@ impl Loader {
         Self { engine, ..self }
     }
 
-    /// Looks up each `api_key_env` with `variables`, in place of the environment.
+    /// Looks up each `api_key_env`, `key_env` and `url_env` with `variables`, in place of the environment.
     pub fn with_variables(
         self,
         variables: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
@@ -102,11 +102,19 @@ impl Loader {
         let tables = file.tables("routes", mistakes);
         let routes = routes::resolve(self, &tables, folder, &targets, mistakes);
 
+        let (store, when_down) = file
+            .table("store")
+            .and_then(|table| store::read(self, &table, folder, mistakes))
+            .unzip();
+        let ids: Vec<_> = tables.iter().filter_map(|table| table.text("id")).collect();
+        let when_down = when_down.unwrap_or_default();
+        let keyring = callers::keyring(self, &file, &routes, &ids, when_down, mistakes);
+
         let (default_route, fallback_client) =
             keys.map(|keys| (keys.default_route, keys.fallback_client)).unwrap_or_default();
         let default_route = default_route.and_then(|id| {
-            let ids = tables.iter().filter_map(|table| table.text("id"));
-            if !ids.clone().any(|known| known == id) {
+            if !ids.contains(&id.as_str()) {
+                let ids = ids.iter().copied();
                 mistakes.unknown(file.span_of(&["default_route"]), "route with the id", &id, ids);
             }
             routes.iter().find(|route| route.id() == id).cloned()
@@ -121,6 +129,8 @@ impl Loader {
             ledger,
             engine: self.engine.clone(),
             fallback_client,
+            keyring,
+            store,
             providers,
             routes,
             default_route,
@@ -135,8 +145,10 @@ impl Loader {
     ) -> Option<Arc<Provider>> {
         let mut config: ClientConfig = table.read(mistakes)?;
         config.ca_file = config.ca_file.map(|file| folder.join(file));
-        let key =
-            config.api_key_env.as_deref().and_then(|name| self.key(name.trim(), table, mistakes));
+        let key = config
+            .api_key_env
+            .as_deref()
+            .and_then(|name| self.variable(table, "api_key_env", name, mistakes));
         if self.engine.http(&config.format).is_err() {
             let formats: Vec<_> = WireFormat::ALL.iter().map(|format| format.id()).collect();
             let names = formats.iter().map(|format| format.as_str());
@@ -152,26 +164,38 @@ impl Loader {
         Some(running.cloned().unwrap_or_else(|| provider.into()))
     }
 
-    fn key(&self, variable: &str, table: &Table<'_>, mistakes: &mut Mistakes) -> Option<String> {
-        let key = (self.variables)(variable);
-        if key.is_none() {
+    /// The value of the environment `variable` that `key` names.
+    pub(super) fn variable(
+        &self,
+        table: &Table<'_>,
+        key: &str,
+        variable: &str,
+        mistakes: &mut Mistakes,
+    ) -> Option<String> {
+        let variable = variable.trim();
+        let value = (self.variables)(variable);
+        if value.is_none() {
             // Anything else may be the key itself, pasted by mistake.
             let is_name =
                 variable.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
             let (message, hint) = if is_name {
                 (
                     format!("the environment variable `{variable}` is not set"),
-                    "export it, or remove the key if the provider needs none",
+                    if key == "api_key_env" {
+                        "export it, or remove the key if the provider needs none"
+                    } else {
+                        "export it"
+                    },
                 )
             } else {
                 (
-                    "`api_key_env` names no environment variable".to_owned(),
+                    format!("`{key}` names no environment variable"),
                     "it takes a name such as `OPENAI_API_KEY`, not the key itself",
                 )
             };
-            mistakes.add(table.span_of(&["api_key_env"]), message, Some(hint.to_owned()));
+            mistakes.add(table.span_of(&[key]), message, Some(hint.to_owned()));
         }
-        key
+        value
     }
 }
 

@@ -1,10 +1,12 @@
 //! The config file, checked and resolved, so that no request has to look up a name again.
 
+mod callers;
 mod keys;
 mod loader;
 mod reference;
 mod report;
 mod routes;
+mod store;
 mod table;
 
 use std::path::PathBuf;
@@ -19,6 +21,7 @@ pub use loader::Loader;
 pub use reference::{config_reference, config_schema};
 pub use report::ConfigReport;
 
+use crate::access::{Key, Keyring};
 use crate::{Ledger, LedgerError, Route};
 
 /// Enough of a caller's model name to recognise it in a message.
@@ -30,6 +33,8 @@ pub struct Config {
     pub(crate) ledger: LedgerKeys,
     pub(crate) engine: TranslationEngine,
     pub(crate) fallback_client: Option<Arc<Provider>>,
+    pub(crate) keyring: Keyring,
+    pub(crate) store: Option<store::SharedStore>,
     providers: Vec<Arc<Provider>>,
     /// Ordered by id.
     routes: Vec<Arc<Route>>,
@@ -48,8 +53,27 @@ impl Config {
         self.ledger.enabled.then(path).transpose()
     }
 
+    /// Whether callers need a key.
+    pub fn has_keys(&self) -> bool {
+        self.keyring.is_locked
+    }
+
     /// The route for the name `model`: by id, then by alias, then the default.
     pub fn route(&self, model: &str) -> Result<&Arc<Route>, LlmError> {
+        self.route_for(model, None)
+    }
+
+    /// The routes that `key` may use.
+    pub(crate) fn routes_of(&self, key: Option<&Key>) -> impl Iterator<Item = &Arc<Route>> {
+        self.routes.iter().filter(move |route| key.is_none_or(|key| key.may_use(route)))
+    }
+
+    /// As [`route`](Self::route), with an error that names only the routes of `key`.
+    pub(crate) fn route_for(
+        &self,
+        model: &str,
+        key: Option<&Key>,
+    ) -> Result<&Arc<Route>, LlmError> {
         let by_id = self
             .routes
             .binary_search_by(|route| route.id().cmp(model))
@@ -64,7 +88,7 @@ impl Config {
             fitting.max_by_key(|(alias, _)| (*alias == model, alias.len())).map(|(_, route)| route)
         };
         by_id.or_else(by_alias).or(self.default_route.as_ref()).ok_or_else(|| {
-            let ids: Vec<_> = self.routes.iter().map(|route| route.id()).collect();
+            let ids: Vec<_> = self.routes_of(key).map(|route| route.id()).collect();
             let message = format!(
                 "no route is named `{model:.QUOTED_CHARS$}`; the routes are: {}",
                 ids.join(", ")

@@ -6,7 +6,9 @@ use serde_json::{Map, Value, json};
 use switchyard_libsy::algorithms::{TableSchema, table_schemas};
 use switchyard_llm_client::{ClientConfig, TargetConfig};
 
+use super::callers::CallerKeys;
 use super::keys::FileKeys;
+use super::store::StoreKeys;
 use super::{LedgerKeys, RouteKeys, ServerKeys};
 
 /// A JSON Schema of the config file, for editors.
@@ -17,6 +19,8 @@ pub fn config_schema() -> String {
     file["title"] = "Switchyard config".into();
     file["properties"]["server"] = schema::<ServerKeys>();
     file["properties"]["ledger"] = schema::<LedgerKeys>();
+    file["properties"]["store"] = schema::<StoreKeys>();
+    file["properties"]["keys"]["additionalProperties"] = schema::<CallerKeys>();
     file["properties"]["llm_clients"]["additionalProperties"] = schema::<ClientConfig>();
     file["properties"]["targets"]["additionalProperties"] = schema::<TargetConfig>();
     file["properties"]["routes"]["additionalProperties"] = json!({"anyOf": routes});
@@ -31,6 +35,8 @@ pub fn config_reference() -> String {
     page += &section("Top level", &schema::<FileKeys>());
     page += &section("`[server]`", &schema::<ServerKeys>());
     page += &section("`[ledger]`", &schema::<LedgerKeys>());
+    page += &section("`[store]`", &schema::<StoreKeys>());
+    page += &section("`[keys.NAME]`", &schema::<CallerKeys>());
     page += &section("`[llm_clients.NAME]`", &schema::<ClientConfig>());
     page += &section("`[targets.NAME]`", &schema::<TargetConfig>());
     page += &section("`[routes.NAME]`", &schema::<RouteKeys>());

@@ -125,14 +125,15 @@ fn nearest(name: &str, known: Vec<&str>) -> String {
 /// `text` with stars over whatever may be a secret, since reports end up in logs. Offsets hold.
 fn masked(text: &str) -> String {
     const SIGNS: &[&str] =
-        &["key", "auth", "secret", "token", "password", "cookie", "proxy", "_url", "headers"];
+        &["key", "auth", "secret", "token", "password", "cookie", "proxy", "url", "headers"];
     let mask_line = |line: &str| {
         let lower = line.to_ascii_lowercase();
         let sign = SIGNS.iter().filter_map(|sign| lower.find(sign)).min();
         let value = sign.and_then(|sign| Some(sign + line[sign..].find('=')? + 1));
         let (open, value) = line.split_at(value.unwrap_or(line.len()));
         let is_plain_url =
-            lower.trim_start().starts_with("base_url") && !value.contains(['?', '@']);
+            ["base_url", "url"].iter().any(|key| lower.trim_start().starts_with(key))
+                && !value.contains(['?', '@']);
         let is_variable = value.chars().all(|c| !c.is_ascii_lowercase()) && open.contains("_env");
         let hide = |c: char| {
             if c.is_ascii_alphanumeric() && !is_plain_url && !is_variable { '*' } else { c }

@@ -8,7 +8,7 @@ use switchyard_libsy::{Algorithm, algorithms};
 use switchyard_llm_client::{LlmClient, Upstream};
 use switchyard_protocol::ModelId;
 
-use super::keys::OwnAlgorithmKeys;
+use super::keys::{LowBudget, OwnAlgorithmKeys};
 use super::loader::{Entries, find};
 use super::report::Mistakes;
 use super::table::{Table, keys_of};
@@ -44,7 +44,10 @@ pub(super) fn resolve(
             Some(algorithm) => registered(table, algorithm, targets, mistakes),
             None => built_in(table, folder, targets, mistakes),
         };
-        let (Some(keys), Some(wiring)) = (keys, wiring) else { continue };
+        let (Some(mut keys), Some(wiring)) = (keys, wiring) else { continue };
+        if let Some(low) = &mut keys.low_budget {
+            resolve_low_budget(table, low, &wiring.answering, mistakes);
+        }
         let upstreams = |names: &[ModelId]| {
             let mut found: Vec<_> =
                 names.iter().filter_map(|name| targets.get(name.as_str())?.clone()).collect();
@@ -116,6 +119,33 @@ fn claim_names(
                 format!("the name `{name}` is used twice"),
                 Some(hint),
             );
+        }
+    }
+}
+
+fn resolve_low_budget(
+    table: &Table<'_>,
+    low: &mut LowBudget,
+    answering: &[ModelId],
+    mistakes: &mut Mistakes,
+) {
+    let span = |key| table.span_of(&["low_budget", key]);
+    if !(0.0..=1.0).contains(&low.below) {
+        let hint = "0.2 moves a key once a fifth of its budget is left".to_owned();
+        mistakes.add(span("below"), "`below` must be from 0 to 1", Some(hint));
+    }
+    let tiers = table.table("stage").unwrap_or_else(|| table.clone());
+    let efficient = tiers.text("efficient_target").or(tiers.text("weak_target"));
+    low.target = low.target.take().or(efficient.map(str::to_owned));
+    match &low.target {
+        Some(name) if answering.iter().any(|target| target.as_str() == name) => {}
+        Some(name) => {
+            let known = answering.iter().map(ModelId::as_str);
+            mistakes.unknown(span("target"), "target in this route named", name, known);
+        }
+        None => {
+            let hint = "name one of its targets in `low_budget.target`".to_owned();
+            mistakes.add(span("target"), "this route has no efficient target", Some(hint));
         }
     }
 }

@@ -6,8 +6,9 @@ use axum::response::Response;
 use http::HeaderValue;
 use switchyard_protocol::{ErrorKind, FormatId, LlmError};
 
-use super::Admitted;
-use crate::{Config, Gateway, reply};
+use super::{Admitted, Billing};
+use crate::access::Pass;
+use crate::{Config, Gateway, limits, reply};
 
 pub(super) async fn count(
     gateway: &Gateway,
@@ -15,9 +16,9 @@ pub(super) async fn count(
     format: &FormatId,
     request: Request,
 ) -> Result<Response, LlmError> {
-    let Admitted { route, mut request, caller } =
-        Admitted::read(gateway, config, format, request).await?;
-    route.client().recall(&mut request.llm_request, &caller).await;
+    let mut admitted = Admitted::read(gateway, config, format, request).await?;
+    admitted.clear(gateway, Billing::Free).await?;
+    let Admitted { route, request, caller, .. } = admitted;
     let (tokens, was_counted) = route.client().count_tokens(&request.llm_request, &caller).await?;
     let mut response = reply::json(config.engine.encode_count(format, tokens)?);
     let method = if was_counted { "counted" } else { "estimated" };
@@ -31,8 +32,9 @@ pub(super) async fn compact(
     format: &FormatId,
     request: Request,
 ) -> Result<Response, LlmError> {
-    let Admitted { route, request, caller } =
-        Admitted::read(gateway, config, format, request).await?;
+    let mut admitted = Admitted::read(gateway, config, format, request).await?;
+    admitted.clear_unrecorded(gateway).await?;
+    let Admitted { route, request, caller, .. } = admitted;
     route.client().compact(request.llm_request, &caller).await.map(reply::json)
 }
 
@@ -50,5 +52,9 @@ pub(super) async fn relay(
         return Err(LlmError::new(ErrorKind::NotFound, message).with_code("endpoint_not_found"));
     };
     let body = gateway.shared.in_flight.read(body, &config.server).await?;
+    if let Some(pass) = head.extensions.get::<Pass>() {
+        pass.check_relay(provider)?;
+        limits::count_request(&gateway.shared.state, &pass.key).await?;
+    }
     Ok(provider.relay(http::Request::from_parts(head, body)).await?.map(Body::from_stream))
 }

@@ -48,12 +48,13 @@ pub(super) async fn decide(
     })?;
     let (format, inner) =
         (question.input_format.id(), body.slice_ref(question.request.get().as_bytes()));
-    let Admitted { route, request, caller } =
-        Admitted::decode(gateway, config, &format, head.headers, inner)?;
+    let mut admitted = Admitted::decode(gateway, config, &format, head, inner)?;
+    let mut clearance = admitted.clear_unrecorded(gateway).await?;
+    let Admitted { route, request, caller, .. } = admitted;
     let context = ExchangeContext::for_caller(&request.llm_request);
 
     let Decided { decision, response, .. } =
-        route.client().decide(route.start(request, &caller).await, &caller).await?;
+        route.client().decide(clearance.start(&route, request, &caller), &caller).await?;
     let response = match response {
         Some(response) => {
             let body = config.engine.encode_response(

@@ -13,7 +13,7 @@ use switchyard_protocol::{FormatId, LlmError};
 use switchyard_translation::ExchangeContext;
 use tokio::time::{Instant, sleep};
 
-use super::Admitted;
+use super::{Admitted, Billing};
 use crate::config::ReplyModel;
 use crate::streaming::{EventBody, Source};
 use crate::telemetry::Recorder;
@@ -47,11 +47,26 @@ pub(super) async fn answer(
     replied.inspect_err(|error| recorder.ended(error.status(), Some(error)))
 }
 
+async fn run(mut admitted: Admitted, recorder: Arc<Recorder>) -> Result<Answer, LlmError> {
+    let mut clearance = admitted.clear(&recorder.gateway, Billing::Paid).await?;
+    if let Some(reservation) = clearance.reservation.take() {
+        recorder.charge_to(reservation);
+    }
+    let Admitted { route, request, caller, .. } = admitted;
+    let mut answer = route.client().run(clearance.start(&route, request, &caller), &caller).await?;
+    if let Some(ownership) = clearance.ownership {
+        answer.response.llm_response =
+            Box::pin(ownership.record(answer.response.llm_response)).await;
+    }
+    Ok(answer)
+}
+
 impl Routed {
-    fn new(admitted: Admitted, gateway: &Gateway, format: &FormatId, started: Instant) -> Self {
-        let Admitted { route, request, mut caller } = admitted;
+    fn new(mut admitted: Admitted, gateway: &Gateway, format: &FormatId, started: Instant) -> Self {
+        let Admitted { route, request, caller, key } = &mut admitted;
         let recorder =
-            Arc::new(Recorder::new(gateway, &route, format, &request, &caller.headers, started));
+            Recorder::new(gateway, route, format, request, &caller.headers, key.as_ref(), started);
+        let recorder = Arc::new(recorder);
         caller.observer = Some(recorder.clone());
         let mut context = ExchangeContext::for_caller(&request.llm_request);
         if let Some(user_agent) =
@@ -64,9 +79,7 @@ impl Routed {
                 .with_reply_model(request.llm_request.model.as_deref().unwrap_or(route.id()));
         }
         let is_streamed = request.llm_request.stream;
-        let answer =
-            async move { route.client().run(route.start(request, &caller).await, &caller).await };
-        Self { answer: answer.boxed(), context, recorder, is_streamed }
+        Self { answer: run(admitted, recorder.clone()).boxed(), context, recorder, is_streamed }
     }
 
     async fn buffered(self, config: &Config, format: &FormatId) -> Result<Response, LlmError> {

@@ -1,98 +1,36 @@
 //! What is served at each path.
 
+mod admission;
 mod auxiliary;
 mod decision;
 mod inference;
 mod models;
 mod status;
-
-use std::sync::Arc;
+mod table;
 
 use axum::extract::Request;
 use axum::response::Response;
-use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, header};
-use switchyard_llm_client::Caller;
-use switchyard_protocol::{ErrorKind, FormatId, LlmError, Metadata, WireFormat};
-use switchyard_translation::TranslationEngine;
+use http::{HeaderValue, Method, header};
+use switchyard_protocol::{ErrorKind, LlmError};
 
-use crate::{Config, Gateway, Route, reply};
+use admission::{Admitted, Billing};
+pub(crate) use table::Endpoint;
 
-pub(crate) enum Endpoint {
-    Inference(FormatId),
-    Count(FormatId),
-    Compact(FormatId),
-    Decision,
-    Models,
-    Model,
-    Stats,
-    ResetStats,
-    SessionStats,
-    Metrics,
-    Health,
-    Unknown,
-}
-
-impl Endpoint {
-    pub(crate) fn at(path: &str, engine: &TranslationEngine) -> Self {
-        match path.trim_end_matches('/') {
-            "/health" => Self::Health,
-            "/metrics" => Self::Metrics,
-            "/v1/decision" => Self::Decision,
-            "/v1/models" => Self::Models,
-            "/v1/routing/session-stats" => Self::SessionStats,
-            "/v1/stats" => Self::Stats,
-            "/v1/stats/reset" => Self::ResetStats,
-            path if path.starts_with(models::PREFIX) => Self::Model,
-            path => Self::of_a_format(path, engine).unwrap_or(Self::Unknown),
-        }
-    }
-
-    fn of_a_format(path: &str, engine: &TranslationEngine) -> Option<Self> {
-        let name = Some(path.strip_prefix("/v1/")?);
-        WireFormat::ALL.iter().map(|format| format.id()).find_map(|format| {
-            match engine.http(&format).ok()? {
-                binding if name == Some(binding.path) => Some(Self::Inference(format)),
-                binding if name == binding.count_path => Some(Self::Count(format)),
-                binding if name == binding.compact_path => Some(Self::Compact(format)),
-                _ => None,
-            }
-        })
-    }
-
-    /// The format in which its callers read an error.
-    pub(crate) fn error_format(&self) -> FormatId {
-        match self {
-            Self::Inference(format) | Self::Count(format) | Self::Compact(format) => format.clone(),
-            _ => WireFormat::OpenAiChat.id(),
-        }
-    }
-
-    /// The one method that it takes, as the `allow` header spells it.
-    fn method(&self) -> Option<&'static str> {
-        match self {
-            Self::Inference(_)
-            | Self::Count(_)
-            | Self::Compact(_)
-            | Self::Decision
-            | Self::ResetStats => Some("POST"),
-            Self::Models
-            | Self::Model
-            | Self::Stats
-            | Self::SessionStats
-            | Self::Metrics
-            | Self::Health => Some("GET"),
-            Self::Unknown => None,
-        }
-    }
-}
+use crate::{Config, Gateway, intake, reply};
 
 pub(crate) async fn serve(
     endpoint: Endpoint,
     gateway: &Gateway,
     config: &Config,
-    request: Request,
+    mut request: Request,
 ) -> Result<Response, LlmError> {
+    if let Err(error) = config.keyring.admit(endpoint.access(), &mut request) {
+        if let Endpoint::Inference(format) = &endpoint {
+            gateway.shared.telemetry.refused(format, &error);
+        }
+        intake::discard(request.into_body().into_data_stream());
+        return Err(error);
+    }
     let method = if request.method() == Method::HEAD { "GET" } else { request.method().as_str() };
     if let Some(allowed) = endpoint.method().filter(|allowed| *allowed != method) {
         let error =
@@ -113,56 +51,13 @@ pub(crate) async fn serve(
         }
         Endpoint::Decision => Box::pin(decision::decide(gateway, config, request)).await,
         Endpoint::Unknown => Box::pin(auxiliary::relay(gateway, config, request)).await,
-        Endpoint::Models => models::list(config),
-        Endpoint::Model => models::one(config, request.uri().path()),
+        Endpoint::Models => models::list(config, &request),
+        Endpoint::Model => models::one(config, &request),
         Endpoint::Stats => reply::serialized(gateway.stats()),
         Endpoint::ResetStats => status::reset(gateway),
         Endpoint::SessionStats => status::session(gateway, request.into_parts().0.uri).await,
         Endpoint::Metrics => status::metrics(gateway, config),
         Endpoint::Health => Ok(reply::json(r#"{"status":"ok"}"#)),
-    }
-}
-
-/// A request that has been read, and that its route has accepted.
-struct Admitted {
-    route: Arc<Route>,
-    request: switchyard_protocol::Request,
-    caller: Caller,
-}
-
-impl Admitted {
-    async fn read(
-        gateway: &Gateway,
-        config: &Config,
-        format: &FormatId,
-        request: Request,
-    ) -> Result<Self, LlmError> {
-        let (head, body) = request.into_parts();
-        let body = gateway.shared.in_flight.read_json(&head.headers, body, &config.server).await?;
-        Self::decode(gateway, config, format, head.headers, body)
-    }
-
-    fn decode(
-        gateway: &Gateway,
-        config: &Config,
-        format: &FormatId,
-        headers: HeaderMap,
-        body: Bytes,
-    ) -> Result<Self, LlmError> {
-        let mut request = config.engine.decode_request(format, body)?;
-        let route = match request.llm_request.model.as_deref() {
-            Some(model) => config.route(model)?,
-            None => config.default_route().ok_or_else(|| {
-                let message =
-                    "`model` is missing; set it to the id of a route, as `/v1/models` lists them";
-                LlmError::new(ErrorKind::InvalidRequest, message).with_param("model")
-            })?,
-        };
-        route.admit(&request.llm_request, config.engine.http(format)?)?;
-        request.metadata =
-            Some(Metadata::from_headers(|name| str::from_utf8(headers.get(name)?.as_bytes()).ok()));
-        let mut caller = Caller::default();
-        (caller.headers, caller.store) = (headers, Some(gateway.shared.store.clone()));
-        Ok(Self { route: route.clone(), request, caller })
+        Endpoint::Ready => Box::pin(status::ready(gateway)).await,
     }
 }

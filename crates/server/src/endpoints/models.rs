@@ -1,9 +1,11 @@
 //! `/v1/models`: the routes, in one shape that OpenAI's and Anthropic's SDKs and Codex all read.
 
+use axum::extract::Request;
 use axum::response::Response;
 use serde_json::{Value, json};
 use switchyard_protocol::LlmError;
 
+use crate::access::Pass;
 use crate::{Config, Route, reply};
 
 pub(super) const PREFIX: &str = "/v1/models/";
@@ -15,8 +17,10 @@ const CODEX_INSTRUCTIONS: &str = "You are a coding agent that works in the user'
     Make the smallest change that solves the problem, leave unrelated work alone, and run the tests that cover it. \
     Ask before anything destructive. End with a short account of what you changed and what you checked.";
 
-pub(super) fn list(config: &Config) -> Result<Response, LlmError> {
-    let routes = config.routes();
+pub(super) fn list(config: &Config, request: &Request) -> Result<Response, LlmError> {
+    let routes: Vec<_> = config.routes_of(Pass::key_of(request)).collect();
+    let default =
+        config.default_route().filter(|route| routes.iter().any(|own| own.id() == route.id()));
     let ids: Vec<_> = routes.iter().map(|route| route.id()).collect();
     let catalogued = routes.iter().filter(|route| route.keys.codex_catalog);
     reply::serialized(json!({
@@ -26,15 +30,18 @@ pub(super) fn list(config: &Config) -> Result<Response, LlmError> {
         "first_id": ids.first(),
         "last_id": ids.last(),
         "has_more": false,
-        "default_model": config.default_route().or(routes.first()).map(|route| route.id()),
+        "default_model": default.or(routes.first().copied()).map(|route| route.id()),
         "model_pool": ids,
     }))
 }
 
-pub(super) fn one(config: &Config, path: &str) -> Result<Response, LlmError> {
+pub(super) fn one(config: &Config, request: &Request) -> Result<Response, LlmError> {
+    let (path, key) = (request.uri().path(), Pass::key_of(request));
     let id = percent_encoding::percent_decode_str(path.strip_prefix(PREFIX).unwrap_or(path))
         .decode_utf8_lossy();
-    reply::serialized(entry(config.route(&id)?))
+    let route = config.route_for(&id, key)?;
+    key.map_or(Ok(()), |key| key.check_route(route))?;
+    reply::serialized(entry(route))
 }
 
 fn entry(route: &Route) -> Value {

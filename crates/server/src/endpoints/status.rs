@@ -1,10 +1,25 @@
-//! Stats, metrics and session totals.
+//! Readiness, stats, metrics and session totals.
+
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::response::Response;
-use http::Uri;
+use http::{StatusCode, Uri};
+use serde_json::json;
 use switchyard_protocol::{ErrorKind, LlmError};
 
 use crate::{Config, Gateway, reply};
+
+/// A store that is down is down for every replica, so it takes none of them out of service.
+pub(super) async fn ready(gateway: &Gateway) -> Result<Response, LlmError> {
+    let store = if gateway.shared.state.is_reachable().await { "up" } else { "down" };
+    let (status, word) = match gateway.shared.is_withdrawn.load(Relaxed) {
+        true => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
+        false => (StatusCode::OK, "ready"),
+    };
+    let mut response = reply::serialized(json!({"status": word, "store": store}))?;
+    *response.status_mut() = status;
+    Ok(response)
+}
 
 pub(super) fn reset(gateway: &Gateway) -> Result<Response, LlmError> {
     gateway.shared.telemetry.stats.reset();

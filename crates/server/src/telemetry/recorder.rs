@@ -14,13 +14,17 @@ use super::{
     CALLER_LEFT, LONGEST_MESSAGE, LONGEST_NAME, REQUEST_EVENTS, Telemetry, clipped, lock,
     session_of,
 };
+use crate::access::Key;
 use crate::ledger::Tab;
+use crate::limits::Reservation;
 use crate::{Gateway, Route};
 
 /// Logs its request when it is dropped, so that no way of ending goes unlogged.
 pub(crate) struct Recorder {
     pub(crate) gateway: Gateway,
     route: Arc<Route>,
+    key: Option<Arc<Key>>,
+    reservation: OnceLock<Arc<Reservation>>,
     format: FormatId,
     started: Instant,
     requested_model: Option<String>,
@@ -40,6 +44,7 @@ impl Recorder {
         format: &FormatId,
         request: &Request,
         headers: &HeaderMap,
+        key: Option<&Arc<Key>>,
         started: Instant,
     ) -> Self {
         let telemetry = &gateway.shared.telemetry;
@@ -58,17 +63,28 @@ impl Recorder {
         Self {
             gateway: gateway.clone(),
             route: route.clone(),
+            key: key.cloned(),
+            reservation: OnceLock::new(),
             format: format.clone(),
             started,
             requested_model: owned(request.llm_request.model.as_deref()),
             is_streamed: request.llm_request.stream,
             correlation_id: owned(metadata.and_then(|metadata| metadata.correlation_id.as_deref())),
             labels,
-            tab: telemetry.tab(route, request, None),
+            tab: telemetry.tab(route, request, key.map(|key| &*key.name)),
             selected_model: Mutex::default(),
             diagnostics: Mutex::default(),
             ending: OnceLock::new(),
         }
+    }
+
+    /// Has `reservation` pay for the calls from now on.
+    pub(crate) fn charge_to(&self, reservation: Arc<Reservation>) {
+        self.reservation.get_or_init(|| reservation);
+    }
+
+    fn key_name(&self) -> Option<&str> {
+        self.key.as_ref().map(|key| key.name.as_str())
     }
 
     /// Notes what the caller got. The first word stands.
@@ -118,6 +134,9 @@ impl Observer for Recorder {
 
     fn called(&self, call: &CallRecord) {
         self.tab.iter().for_each(|tab| tab.called(call));
+        if let Some(reservation) = self.reservation.get() {
+            reservation.called(call);
+        }
         if let Some(error) = &call.error {
             let (target, status, error) = (
                 call.upstream.name().as_str(),
@@ -161,6 +180,7 @@ impl Drop for Recorder {
             target: REQUEST_EVENTS,
             wire_format = self.format.as_str(),
             status,
+            key = self.key_name(),
             requested_model = self.requested_model,
             selected_model = lock(&self.selected_model).as_ref().map(ModelId::as_str),
             streaming = self.is_streamed,

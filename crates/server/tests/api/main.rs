@@ -7,4 +7,5 @@ mod ledger;
 mod limits;
 mod networks;
 mod prices;
+mod stores;
 mod support;

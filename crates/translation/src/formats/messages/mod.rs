@@ -145,7 +145,8 @@ impl Codec for Messages {
 fn write_error(error: &LlmError, out: &mut Writer<'_>) -> u16 {
     let status = match error.kind() {
         ErrorKind::ContextOverflow => 400,
-        ErrorKind::OutOfCredit => 402,
+        // Credit that comes back at a known time is a limit, and needs no payment.
+        ErrorKind::OutOfCredit if error.retry_after().is_none() => 402,
         _ => error.status(),
     };
     let kind = match status {

@@ -1,0 +1,152 @@
+//! Who may do what: the keys that callers show, and what each of them opens.
+
+mod ownership;
+mod secret;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::extract::Request;
+use http::header::{AUTHORIZATION, HeaderMap, HeaderName};
+use switchyard_llm_client::Provider;
+use switchyard_protocol::{ErrorKind, LlmError};
+
+pub(crate) use ownership::Ownership;
+pub(crate) use secret::Digest;
+pub use secret::NewKey;
+
+use crate::Route;
+use crate::limits::Limits;
+
+const OWN_HEADER: HeaderName = HeaderName::from_static("x-switchyard-key");
+/// Where SDKs put a key, and so where a `forward_auth` route expects the provider's.
+const SDK_HEADERS: [HeaderName; 2] = [AUTHORIZATION, HeaderName::from_static("x-api-key")];
+
+/// Whom an endpoint serves once there are keys.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Open,
+    AnyKey,
+    Admin,
+}
+
+/// A configured key. Its name is also its tenant's.
+pub(crate) struct Key {
+    pub(crate) name: String,
+    /// The ids of the routes that it may use. Without a list, it may use all.
+    pub(crate) routes: Option<Vec<String>>,
+    pub(crate) is_admin: bool,
+    pub(crate) limits: Limits,
+}
+
+impl Key {
+    pub(crate) fn may_use(&self, route: &Route) -> bool {
+        self.routes.as_ref().is_none_or(|ids| ids.iter().any(|id| id == route.id()))
+    }
+
+    pub(crate) fn check_route(&self, route: &Route) -> Result<(), LlmError> {
+        if self.may_use(route) {
+            return Ok(());
+        }
+        let message = format!(
+            "the key `{}` may not use the route `{}`; `/v1/models` lists its routes",
+            self.name,
+            route.id()
+        );
+        let error = LlmError::new(ErrorKind::Permission, message);
+        Err(error.with_code("route_not_allowed").with_param("model"))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Keyring {
+    pub(crate) keys: HashMap<Digest, Arc<Key>>,
+    /// Stays set when a reload revokes the last key, which must not let everyone in.
+    pub(crate) is_locked: bool,
+}
+
+impl Keyring {
+    /// Swaps the caller's key for a [`Pass`] among the request's extensions, so that nothing can
+    /// send the key on.
+    pub(crate) fn admit(&self, access: Access, request: &mut Request) -> Result<(), LlmError> {
+        if !self.is_locked || access == Access::Open {
+            return Ok(());
+        }
+        let headers = request.headers_mut();
+        let is_in_own_header = headers.contains_key(OWN_HEADER);
+        let was_shown =
+            is_in_own_header || SDK_HEADERS.iter().any(|name| headers.contains_key(name));
+        let own = self.take(&OWN_HEADER, headers);
+        let [bearer, api_key] = SDK_HEADERS.map(|name| self.take(&name, headers));
+        let key = if is_in_own_header { own } else { bearer.or(api_key) };
+        let key = key.ok_or_else(|| {
+            let problem = if was_shown { "does not know this key" } else { "needs a key" };
+            let message = format!(
+                "this gateway {problem}; send one of its keys as the API key, or in `{OWN_HEADER}`"
+            );
+            LlmError::new(ErrorKind::Authentication, message)
+        })?;
+        if access == Access::Admin && !key.is_admin {
+            return Err(for_admins("this endpoint", &key));
+        }
+        request.extensions_mut().insert(Pass { key, is_in_own_header });
+        Ok(())
+    }
+
+    /// Removes the header `name` if it holds one of these keys.
+    fn take(&self, name: &HeaderName, headers: &mut HeaderMap) -> Option<Arc<Key>> {
+        let key = headers.get_all(name).iter().find_map(|value| {
+            let text = value.to_str().ok()?.trim();
+            let secret = match text.split_once(' ') {
+                Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => secret.trim(),
+                _ => text,
+            };
+            self.keys.get(&Digest::of(secret))
+        })?;
+        headers.remove(name);
+        Some(key.clone())
+    }
+}
+
+/// A key as one request has shown it.
+#[derive(Clone)]
+pub(crate) struct Pass {
+    pub(crate) key: Arc<Key>,
+    is_in_own_header: bool,
+}
+
+impl Pass {
+    pub(crate) fn key_of(request: &Request) -> Option<&Key> {
+        request.extensions().get::<Self>().map(|pass| &*pass.key)
+    }
+
+    pub(crate) fn check_route(&self, route: &Route) -> Result<(), LlmError> {
+        self.key.check_route(route)?;
+        self.check_header(route.forwarded_families().next().is_some())
+    }
+
+    /// The gateway cannot tell what a relayed request costs or whose data it reads, so that is left
+    /// to a provider that knows the caller.
+    pub(crate) fn check_relay(&self, provider: &Provider) -> Result<(), LlmError> {
+        let forwards_auth = provider.forwarded_family().is_some();
+        if !forwards_auth && !self.key.is_admin {
+            return Err(for_admins("a path that is only relayed", &self.key));
+        }
+        self.check_header(forwards_auth)
+    }
+
+    fn check_header(&self, forwards_auth: bool) -> Result<(), LlmError> {
+        if forwards_auth && !self.is_in_own_header {
+            let message = format!(
+                "the API key of this request goes to the provider; send the gateway's key in `{OWN_HEADER}`"
+            );
+            return Err(LlmError::new(ErrorKind::Authentication, message));
+        }
+        Ok(())
+    }
+}
+
+fn for_admins(what: &str, key: &Key) -> LlmError {
+    let message = format!("{what} needs an admin's key, and `{}` is not one", key.name);
+    LlmError::new(ErrorKind::Permission, message).with_code("admin_key_required")
+}

@@ -1,0 +1,135 @@
+//! Reads callers' keys.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Loader;
+use super::report::Mistakes;
+use super::table::Table;
+use crate::Route;
+use crate::access::{Digest, Key, Keyring};
+use crate::limits::{Budget, Limits, MOST_DOLLARS, Period, WhenDown};
+
+/// A caller's key, and what it may do. Once there is one, every caller needs one.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CallerKeys {
+    /// The environment variable that holds the key.
+    key_env: Option<String>,
+    /// The key's SHA-256 in hexadecimal, in place of `key_env`.
+    key_sha256: Option<String>,
+    /// The ids of the routes that it may use. Without this, it may use all.
+    routes: Option<Vec<String>>,
+    /// The most requests in a minute.
+    requests_per_minute: Option<NonZeroU32>,
+    /// The most tokens in a minute, of prompts and replies together.
+    tokens_per_minute: Option<NonZeroU32>,
+    /// The most dollars in each `budget_period`.
+    budget_usd: Option<f64>,
+    /// The calendar period of the budget, in UTC.
+    budget_period: Option<Period>,
+    /// Also opens stats, metrics and the dashboard's data.
+    #[serde(default)]
+    admin: bool,
+}
+
+/// `route_ids` are also those of routes with mistakes, so that what names one is not blamed too.
+pub(super) fn keyring(
+    loader: &Loader,
+    file: &Table<'_>,
+    routes: &[Arc<Route>],
+    route_ids: &[&str],
+    when_down: WhenDown,
+    mistakes: &mut Mistakes,
+) -> Keyring {
+    let tables = file.tables("keys", mistakes);
+    let mut keyring = Keyring { is_locked: !tables.is_empty(), ..Keyring::default() };
+    for table in &tables {
+        let Some(keys) = table.read::<CallerKeys>(mistakes) else { continue };
+        for id in keys.routes.iter().flatten().filter(|id| !route_ids.contains(&id.as_str())) {
+            let known = route_ids.iter().copied();
+            mistakes.unknown(table.span_of(&["routes"]), "route with the id", id, known);
+        }
+        let digest = digest(loader, table, &keys, mistakes);
+        let limits = Limits {
+            requests_per_minute: keys.requests_per_minute,
+            tokens_per_minute: keys.tokens_per_minute,
+            budget: budget(table, &keys, mistakes),
+            when_down,
+        };
+        let key =
+            Key { name: table.name.clone(), routes: keys.routes, is_admin: keys.admin, limits };
+        if key.limits.budget.is_some() {
+            demand_prices(table, &key, routes, mistakes);
+        }
+        if let Some(twin) = digest.and_then(|digest| keyring.keys.insert(digest, key.into())) {
+            let message = format!("`{}` and `{}` are the same key", twin.name, table.name);
+            mistakes.add(table.span.clone(), message, Some(new_key_hint()));
+        }
+    }
+    keyring
+}
+
+fn digest(
+    loader: &Loader,
+    table: &Table<'_>,
+    keys: &CallerKeys,
+    mistakes: &mut Mistakes,
+) -> Option<Digest> {
+    let (digest, at, problem) = match (&keys.key_env, &keys.key_sha256) {
+        (Some(name), None) => {
+            let secret = loader.variable(table, "key_env", name, mistakes)?;
+            let secret = secret.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+            let is_sendable = secret.chars().all(|c| c.is_ascii_graphic());
+            let problem = "`key_env` names a variable that is empty, or holds a space or a character that is not ASCII";
+            (is_sendable.then(|| Digest::of(secret)), "key_env", problem)
+        }
+        (None, Some(hex)) => {
+            let problem = "`key_sha256` must be the 64 hexadecimal digits of a key's SHA-256";
+            (Digest::from_hex(hex.trim()), "key_sha256", problem)
+        }
+        _ => (None, "key_sha256", "a key needs either `key_env` or `key_sha256`"),
+    };
+    let digest = digest.filter(|digest| *digest != Digest::of(""));
+    if digest.is_none() {
+        mistakes.add(table.span_of(&[at]), problem, Some(new_key_hint()));
+    }
+    digest
+}
+
+fn budget(table: &Table<'_>, keys: &CallerKeys, mistakes: &mut Mistakes) -> Option<Budget> {
+    let is_written = |name| table.keys().any(|key| key == name);
+    if is_written("budget_usd") != is_written("budget_period") {
+        let message = "a budget needs both `budget_usd` and `budget_period`";
+        let hint = "the period is `day`, `week` or `month`".to_owned();
+        mistakes.add(table.span.clone(), message, Some(hint));
+    }
+    let dollars = keys.budget_usd?;
+    if !(0.0..=MOST_DOLLARS).contains(&dollars) {
+        let message = format!("`budget_usd` must be from 0 to {MOST_DOLLARS}");
+        mistakes.add(table.span_of(&["budget_usd"]), message, None);
+    }
+    Some(Budget { dollars, period: keys.budget_period? })
+}
+
+fn demand_prices(table: &Table<'_>, key: &Key, routes: &[Arc<Route>], mistakes: &mut Mistakes) {
+    for route in routes.iter().filter(|route| key.may_use(route)) {
+        let names = route.client().upstreams().iter().map(|upstream| upstream.name());
+        for target in names.filter(|name| route.price(name).is_none()) {
+            let message = format!(
+                "this budget covers the route `{}`, whose target `{target}` has no price",
+                route.id()
+            );
+            let hint =
+                "give the target a `price`, of 0 if it is free, or leave the route out of `routes`";
+            mistakes.add(table.span_of(&["budget_usd"]), message, Some(hint.to_owned()));
+        }
+    }
+}
+
+fn new_key_hint() -> String {
+    "`switchyard keys new NAME` makes a key and its table".to_owned()
+}

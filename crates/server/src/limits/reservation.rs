@@ -1,0 +1,252 @@
+//! Sets aside what a request may use, and settles for what it did.
+
+use std::num::NonZeroU32;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, SystemTime};
+
+use futures_util::FutureExt;
+use futures_util::future::{Either, OptionFuture, join, ready};
+use switchyard_libsy::{Counter, Decision, Price, Purpose, ScopedStore, Store};
+use switchyard_llm_client::{CallRecord, Observer};
+use switchyard_protocol::{ErrorKind, LlmError, LlmRequest, ModelId, Usage};
+use tokio::task::JoinError;
+use tokio::time::Instant;
+
+use super::account::Account;
+use super::period::date;
+use super::{Budget, NEW_MINUTE, dollars, nanos, refusal};
+use crate::access::Key;
+use crate::{Gateway, Route};
+
+const TOKENS: &str = "tokens";
+const USUAL_REPLY_TOKENS: u64 = 1024;
+/// Agents allow replies many times as long as they get. To set all that aside would shut a key out
+/// with much of its budget left.
+const MOST_REPLY_TOKENS: u64 = 8192;
+const WAIT_FOR_OPEN_CALLS: Duration = Duration::from_secs(5);
+
+/// Pays for each call of one request as it ends. What is still set aside when it is dropped goes
+/// back, so that no way of ending ties up a budget.
+pub(crate) struct Reservation {
+    /// The tokens that the request is expected to use.
+    prompt: u64,
+    reply: u64,
+    holds: Mutex<Holds>,
+}
+
+#[derive(Default)]
+struct Holds {
+    tokens: Option<HeldTokens>,
+    money: Option<HeldMoney>,
+}
+
+#[derive(Clone)]
+struct HeldTokens {
+    counters: ScopedStore,
+    amount: i64,
+    /// The end of the minute in which they count.
+    until: Instant,
+}
+
+#[derive(Clone)]
+struct HeldMoney {
+    account: Arc<Account>,
+    amount: i64,
+}
+
+impl Reservation {
+    /// `holder` is the target that has to answer, if there is no choice. Also returns the decision
+    /// that a low budget calls for.
+    pub(crate) async fn make(
+        gateway: &Gateway,
+        key: &Arc<Key>,
+        route: &Arc<Route>,
+        request: &LlmRequest,
+        holder: Option<&ModelId>,
+    ) -> Result<(Arc<Self>, Option<Decision>), LlmError> {
+        let (gateway, key, route, holder) =
+            (gateway.clone(), key.clone(), route.clone(), holder.cloned());
+        let mut reservation = Self {
+            prompt: request.estimated_tokens(),
+            reply: request.output.max_tokens.unwrap_or(USUAL_REPLY_TOKENS).min(MOST_REPLY_TOKENS),
+            holds: Mutex::default(),
+        };
+        // A caller who hangs up midway must not leave an amount that nobody holds.
+        let reserving = unstoppable(async move {
+            if let Some(limit) = key.limits.tokens_per_minute {
+                reservation.hold_tokens(&gateway, &key, limit).await?;
+            }
+            let frugal = match key.limits.budget {
+                Some(budget) => {
+                    let account =
+                        gateway.shared.accounts.current(&gateway, &key, budget.period).await;
+                    reservation.hold_money(account, &key, budget, &route, holder).await?
+                }
+                None => None,
+            };
+            Ok((Arc::new(reservation), frugal))
+        });
+        reserving.await.map_err(|cause| LlmError::new(ErrorKind::Internal, cause.to_string()))?
+    }
+
+    /// A request gets in if its prompt fits, since a rate is soon made up for.
+    async fn hold_tokens(
+        &mut self,
+        gateway: &Gateway,
+        key: &Key,
+        limit: NonZeroU32,
+    ) -> Result<(), LlmError> {
+        let (prompt, reply) = (self.prompt, self.reply);
+        if prompt > limit.get().into() {
+            let message = format!(
+                "this prompt of about {prompt} tokens is more than the {limit} a minute that the key `{}` has",
+                key.name
+            );
+            return Err(refusal(message, NEW_MINUTE.ttl).with_should_retry(false));
+        }
+        let (counters, amount) = (gateway.shared.state.counters_of(key), (prompt + reply) as i64);
+        let asked = Instant::now();
+        let count = counters.increment(TOKENS, amount, NEW_MINUTE).await;
+        let Some(count) = key.limits.when_down.judge(count)? else { return Ok(()) };
+        self.holds().tokens = Some(HeldTokens { counters, amount, until: asked + count.ttl });
+        if count.value - reply as i64 > limit.get().into() {
+            let message = format!("the key `{}` has used its {limit} tokens a minute", key.name);
+            return Err(refusal(message, count.ttl));
+        }
+        Ok(())
+    }
+
+    async fn hold_money(
+        &mut self,
+        account: Arc<Account>,
+        key: &Key,
+        budget: Budget,
+        route: &Route,
+        holder: Option<ModelId>,
+    ) -> Result<Option<Decision>, LlmError> {
+        let expected = Usage::new(self.prompt, self.reply);
+        let cost_at = |target: &ModelId| cost(route.price(target), &expected);
+        let targets = route.client().upstreams();
+        let dearest = || targets.iter().map(|target| cost_at(target.name())).max().unwrap_or(0);
+        let (limit, mut amount) =
+            (nanos(budget.dollars), holder.as_ref().map_or_else(dearest, cost_at));
+        self.holds().money = Some(HeldMoney { account: account.clone(), amount });
+        let sum = account.committed.add(amount).await;
+        let Some(mut sum) = key.limits.when_down.judge(sum)? else { return Ok(None) };
+
+        let mut frugal = None;
+        if let Some(low) = route.keys.low_budget.as_ref().filter(|_| holder.is_none())
+            && let Some(target) = low.target.as_deref().map(ModelId::from)
+            && (sum > limit || limit - (sum - amount) < nanos(budget.dollars * low.below))
+        {
+            let change = cost_at(&target) - amount;
+            amount += change;
+            self.holds().money = Some(HeldMoney { account: account.clone(), amount });
+            sum = account.committed.add(change).await.unwrap_or(sum + change);
+            let decision = Decision::new(target, "the key's budget is running low");
+            frugal = Some(decision.with_evidence("source", "low_budget"));
+        }
+        if sum <= limit || amount == 0 {
+            return Ok(frugal);
+        }
+        let spent = account.settled.add(0).await.unwrap_or(sum - amount);
+        Err(over_budget(key, budget, limit - spent, amount, account.span.end))
+    }
+
+    /// Charges `tokens` and `money`, and gives back what was set aside if the request `is_over`.
+    fn settle(&self, tokens: u64, money: i64, is_over: bool) {
+        let mut holds = self.holds.lock().unwrap_or_else(PoisonError::into_inner);
+        let release = |amount: &mut i64| if is_over { std::mem::take(amount) } else { 0 };
+        let tokens = holds.tokens.as_mut().and_then(|held| {
+            let held = HeldTokens { amount: release(&mut held.amount), ..held.clone() };
+            (held.amount > 0 || tokens > 0).then(|| held.settle(tokens))
+        });
+        let money = holds.money.as_mut().and_then(|held| {
+            let held = HeldMoney { amount: release(&mut held.amount), ..held.clone() };
+            (held.amount > 0 || money > 0).then(|| held.settle(money))
+        });
+        if (tokens.is_some() || money.is_some()) && tokio::runtime::Handle::try_current().is_ok() {
+            drop(unstoppable(join(OptionFuture::from(tokens), OptionFuture::from(money))));
+        }
+    }
+
+    fn holds(&mut self) -> &mut Holds {
+        self.holds.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Observer for Reservation {
+    fn called(&self, call: &CallRecord) {
+        let has_content = call.first_content.is_some();
+        // A provider has read the prompt of a call that was given up, and bills for it.
+        let was_given_up = !has_content && call.error.is_none();
+        let usage = if was_given_up { Usage::new(self.prompt, 0) } else { call.billed_usage() };
+        let tokens =
+            usage.input_tokens.unwrap_or(0).saturating_add(usage.output_tokens.unwrap_or(0));
+        let is_over = has_content && call.purpose == Purpose::Answer;
+        self.settle(tokens, cost(call.upstream.config().price, &usage), is_over);
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.settle(0, 0, true);
+    }
+}
+
+impl HeldTokens {
+    async fn settle(self, used: u64) {
+        let change = used.min(u32::MAX.into()) as i64 - self.amount;
+        // What a past minute has left over is no credit in this one.
+        if change > 0 || Instant::now() < self.until {
+            let fresh = Counter { value: (-change).max(0), ..NEW_MINUTE };
+            // If this fails, the error ends with the minute.
+            let _ = self.counters.increment(TOKENS, change, fresh).await;
+        }
+    }
+}
+
+impl HeldMoney {
+    async fn settle(self, spent: i64) {
+        self.account.settle(self.amount, spent).await;
+    }
+}
+
+/// Begins `work` at once, so that it reaches the store ahead of this caller's next request, and
+/// finishes it even if nobody waits for it.
+fn unstoppable<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> impl Future<Output = Result<T, JoinError>> {
+    let mut work = Box::pin(work);
+    match work.poll_unpin(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(done) => Either::Left(ready(Ok(done))),
+        Poll::Pending => Either::Right(tokio::spawn(work)),
+    }
+}
+
+fn cost(price: Option<Price>, usage: &Usage) -> i64 {
+    price.map_or(0, |price| nanos(price.cost(usage)))
+}
+
+fn over_budget(key: &Key, budget: Budget, left: i64, needed: i64, renewal: SystemTime) -> LlmError {
+    let whose = format!(
+        "the budget of the key `{}`, ${} a {}",
+        key.name,
+        budget.dollars,
+        budget.period.name()
+    );
+    if needed <= left {
+        let message =
+            format!("what is left of {whose}, is set aside for calls that are still open");
+        return refusal(message, WAIT_FOR_OPEN_CALLS);
+    }
+    let message = format!(
+        "{whose}, has ${:.4} left until {} UTC, and this request may cost ${:.4}",
+        dollars(left.max(0)),
+        date(renewal),
+        dollars(needed)
+    );
+    let wait = renewal.duration_since(SystemTime::now()).unwrap_or_default();
+    LlmError::new(ErrorKind::OutOfCredit, message).with_retry_after(wait)
+}

@@ -1,0 +1,216 @@
+//! The store that replicas share, on Redis or Valkey.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use bytes::Bytes;
+use redis::aio::MultiplexedConnection;
+use redis::{
+    AsyncConnectionConfig, Client, Cmd, ConnectionAddr, FromRedisValue, IntoConnectionInfo,
+    RedisError, ServerErrorKind, TlsCertificates, cmd,
+};
+use switchyard_libsy::{Counter, Store, StoreError, async_trait};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+/// The version of the layout of names and counters. Any other value starts with its own.
+const LAYOUT: &str = "1";
+/// While the server is down, calls fail at once, but for one attempt to connect after this pause.
+const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_TTL_MS: u128 = 10 * 365 * 24 * 3600 * 1000;
+
+const SWAP: &str = "if redis.call('GET', KEYS[1]) ~= (ARGV[3] or false) then return 0 end
+redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+return 1";
+/// The sum is read back as text, because Lua's numbers lose the last digits of a large one.
+const INCREMENT: &str = "redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3], 'NX')
+redis.call('INCRBY', KEYS[1], ARGV[1])
+return {redis.call('GET', KEYS[1]), redis.call('PTTL', KEYS[1])}";
+
+/// A [`Store`] on one Redis or Valkey server. It connects at its first use and after any failure.
+pub struct RedisStore {
+    client: Client,
+    prefix: String,
+    timeout: Duration,
+    connection: ArcSwapOption<MultiplexedConnection>,
+    /// When the last attempt to connect failed. Whoever connects holds the lock.
+    refused_at: Mutex<Option<Instant>>,
+    is_down: AtomicBool,
+}
+
+impl RedisStore {
+    pub(crate) const DEFAULT_PREFIX: &str = "switchyard";
+    pub(crate) const DEFAULT_TIMEOUT_MS: u64 = 1000;
+
+    /// A store at a `redis://` or `rediss://` URL. `authorities` are PEM certificates to trust in
+    /// place of the system's.
+    pub fn new(url: &str, authorities: Option<Vec<u8>>) -> Result<Self, StoreError> {
+        let address = url.into_connection_info().map_err(StoreError::new)?;
+        if matches!(address.addr(), ConnectionAddr::TcpTls { .. }) {
+            // The library panics without a default. One that the host has chosen stays.
+            #[allow(deprecated, reason = "ring needs no long C build")]
+            let _ = rustls::crypto::ring::default_provider().install_default();
+        }
+        let client = match authorities {
+            None => Client::open(address),
+            root_cert => {
+                Client::build_with_tls(address, TlsCertificates { client_tls: None, root_cert })
+            }
+        };
+        Ok(Self {
+            client: client.map_err(StoreError::new)?,
+            prefix: Self::DEFAULT_PREFIX.to_owned(),
+            timeout: Duration::from_millis(Self::DEFAULT_TIMEOUT_MS),
+            connection: ArcSwapOption::empty(),
+            refused_at: Mutex::default(),
+            is_down: AtomicBool::new(false),
+        })
+    }
+
+    /// Starts every name with `prefix`, so that several deployments can share a server.
+    pub fn with_prefix(self, prefix: &str) -> Self {
+        Self { prefix: prefix.to_owned(), ..self }
+    }
+
+    /// Waits at most `timeout` for a connection, and as long for each answer.
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    fn name(&self, key: &str) -> String {
+        [&self.prefix, LAYOUT, key].join(":")
+    }
+
+    fn script(&self, source: &str, key: &str) -> Cmd {
+        let mut script = cmd("EVAL");
+        script.arg(source).arg(1).arg(self.name(key));
+        script
+    }
+
+    async fn run<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
+        if let Some(connection) = self.connection.load_full() {
+            match self.send(command, connection).await {
+                // Servers and load balancers close idle connections, which is no outage.
+                Err(error) if breaks_connection(&error) && !error.is_timeout() => {}
+                outcome => return outcome.map_err(StoreError::new),
+            }
+        }
+        self.send(command, Box::pin(self.connect()).await?).await.map_err(StoreError::new)
+    }
+
+    async fn send<T: FromRedisValue>(
+        &self,
+        command: &Cmd,
+        connection: Arc<MultiplexedConnection>,
+    ) -> Result<T, RedisError> {
+        let outcome = command.query_async(&mut MultiplexedConnection::clone(&connection)).await;
+        if let Some(error) = outcome.as_ref().err().filter(|error| breaks_connection(error)) {
+            self.connection.compare_and_swap(&Some(connection), None);
+            if error.is_timeout() {
+                self.went_down(error);
+            }
+        }
+        outcome
+    }
+
+    async fn connect(&self) -> Result<Arc<MultiplexedConnection>, StoreError> {
+        let down = || StoreError::new("Redis is down");
+        let mut refused_at = match self.is_down.load(Relaxed) {
+            true => self.refused_at.try_lock().map_err(|_| down())?,
+            false => self.refused_at.lock().await,
+        };
+        if let Some(connection) = self.connection.load_full() {
+            return Ok(connection);
+        }
+        if refused_at.is_some_and(|at| at.elapsed() < RECONNECT_PAUSE) {
+            return Err(down());
+        }
+        let connection = self.dial().await.map(Arc::new).map_err(|error| {
+            *refused_at = Some(Instant::now());
+            self.went_down(&error);
+            StoreError::new(error)
+        })?;
+        self.connection.store(Some(connection.clone()));
+        if self.is_down.swap(false, Relaxed) {
+            tracing::info!("the store is back");
+        }
+        Ok(connection)
+    }
+
+    async fn dial(&self) -> Result<MultiplexedConnection, RedisError> {
+        let config = AsyncConnectionConfig::new()
+            .set_connection_timeout(Some(self.timeout))
+            .set_response_timeout(Some(self.timeout));
+        let mut connection =
+            self.client.get_multiplexed_async_connection_with_config(&config).await?;
+        // A server that wants a password, or is loading its data, accepts connections too.
+        cmd("PING").exec_async(&mut connection).await?;
+        Ok(connection)
+    }
+
+    fn went_down(&self, error: &RedisError) {
+        if !self.is_down.swap(true, Relaxed) {
+            let address = self.client.get_connection_info().addr();
+            tracing::error!(%address, %error, "the store is down");
+        }
+    }
+}
+
+#[async_trait]
+impl Store for RedisStore {
+    async fn get(&self, key: &str) -> Result<Option<Bytes>, StoreError> {
+        self.run(cmd("GET").arg(self.name(key))).await
+    }
+
+    async fn get_many(&self, keys: &[String]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let names: Vec<_> = keys.iter().map(|key| self.name(key)).collect();
+        self.run(cmd("MGET").arg(names)).await
+    }
+
+    async fn put(&self, key: &str, value: Bytes, ttl: Duration) -> Result<(), StoreError> {
+        self.run(cmd("SET").arg(self.name(key)).arg(&*value).arg("PX").arg(milliseconds(ttl))).await
+    }
+
+    async fn delete(&self, key: &str) -> Result<(), StoreError> {
+        self.run(cmd("DEL").arg(self.name(key))).await
+    }
+
+    async fn compare_and_swap(
+        &self,
+        key: &str,
+        expected: Option<&[u8]>,
+        value: Bytes,
+        ttl: Duration,
+    ) -> Result<bool, StoreError> {
+        self.run(self.script(SWAP, key).arg(&*value).arg(milliseconds(ttl)).arg(expected)).await
+    }
+
+    async fn increment(
+        &self,
+        key: &str,
+        amount: i64,
+        fresh: Counter,
+    ) -> Result<Counter, StoreError> {
+        let mut script = self.script(INCREMENT, key);
+        script.arg(amount).arg(fresh.value).arg(milliseconds(fresh.ttl));
+        let (value, left): (i64, i64) = self.run(&script).await?;
+        Ok(Counter { value, ttl: Duration::from_millis(left.max(0).unsigned_abs()) })
+    }
+}
+
+/// After a failover the old server is read-only, and its name may lead to the new one.
+fn breaks_connection(error: &RedisError) -> bool {
+    error.is_io_error()
+        || error.is_unrecoverable_error()
+        || error.kind() == ServerErrorKind::ReadOnly.into()
+}
+
+/// Redis refuses a lifetime of zero, and one that overflows its clock.
+fn milliseconds(ttl: Duration) -> u64 {
+    ttl.as_millis().clamp(1, LONGEST_TTL_MS) as u64
+}
