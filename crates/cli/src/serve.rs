@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::future::maybe_done;
 use switchyard_server::{Gateway, Ledger, RoutingLog};
 use tracing::Level;
 
@@ -68,10 +69,11 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let ledger = ledger::keep(&gateway);
     // Signals are caught before the port opens, so that whoever sees it open may send one.
     let signal = process::stop_signal(args.drain_delay.saturating_add(args.shutdown_timeout))?;
+    #[allow(clippy::async_yields_async, reason = "the listener awaits the two in turn")]
     let stop = async {
-        let grace = signal.await;
+        let mut grace = Box::pin(maybe_done(signal.await));
         gateway.withdraw();
-        tokio::time::sleep(args.drain_delay).await;
+        let _ = tokio::time::timeout(args.drain_delay, &mut grace).await;
         grace
     };
     if let Some(watcher) = watcher {

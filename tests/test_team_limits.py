@@ -1,0 +1,109 @@
+"""Rates and budgets. Each test runs with its counters in memory, and on Redis."""
+
+import itertools
+import threading
+
+import pytest
+from team import SELECTED, USAGE, at_once, budget, eventually, every_format, key
+
+from harness import CHAT, MESSAGES, Cut, Pause, Script, Turn, ask, events, sse
+
+pytest_plugins = ["team"]
+
+
+@pytest.fixture(params=["memory", "redis"])
+def start(request, team):
+    store = team.redis().table() if request.param == "redis" else ""
+    return lambda more: team.start(more + store)
+
+
+def left(gateway, who="ann"):
+    """What the key has left, from the refusal of a request that is far too dear."""
+    refusal = gateway.ask(who, text="word " * 100_000).json()["error"]["message"]
+    return float(refusal.split(" has $")[1].split()[0])
+
+
+@every_format
+def test_a_rate_refuses_with_a_wait_and_is_one_keys_own(team, start, fmt):
+    gateway = start(key("ann", "requests_per_minute = 2") + key("bob", "requests_per_minute = 2"))
+    replies = [gateway.ask(who, fmt=fmt, stream=True) for who in ("ann", "ann", "bob", "ann")]
+    assert [reply.status_code for reply in replies] == [200, 200, 200, 429]
+    assert 1 <= int(replies[-1].headers["retry-after"]) <= 60
+    assert replies[-1].json()["error"]["type"] == "rate_limit_error"
+    assert "x-should-retry" not in replies[-1].headers
+    assert len(team.upstream.seen) == 3
+
+
+def test_tokens_are_counted_as_they_were_used_and_not_as_estimated(start):
+    gateway = start(key("ann", "tokens_per_minute = 500"))
+    too_long = gateway.ask("ann", text="word " * 1000)
+    assert (too_long.status_code, too_long.headers["x-should-retry"]) == (429, "false")
+    assert [gateway.ask("ann", max_tokens=5000).status_code for _ in range(4)] == [200, 200, 200, 429]
+
+
+@every_format
+def test_a_spent_budget_refuses_until_its_period_ends(team, start, fmt):
+    gateway = start(key("ann", budget(0.45)))
+    replies = [gateway.ask("ann", fmt=fmt, stream=stream) for stream in (False, True, True)]
+    assert [reply.status_code for reply in replies] == [200, 200, 429]
+    assert replies[-1].headers["x-should-retry"] == "false"
+    assert 0 < int(replies[-1].headers["retry-after"]) <= 31 * 24 * 3600
+    assert "has $0.0500 left" in replies[-1].text
+    assert len(team.upstream.seen) == 2
+
+
+def test_judges_drafts_decisions_and_compaction_are_paid_for(start):
+    gateway = start(key("ann", budget(10)))
+    gateway.ask("ann", "escalating")
+    assert left(gateway) == 9.76
+    question = {"input_format": CHAT, "request": ask(CHAT, CHAT, model="escalating")}
+    gateway.http.post("/v1/decision", json=question, headers=gateway.shown("ann"))
+    assert left(gateway) == 9.72
+    gateway.http.post("/v1/responses/compact", json={"model": "storing", "input": "Hi"}, headers=gateway.shown("ann"))
+    assert left(gateway) == 9.70
+
+
+def test_a_failed_call_costs_nothing_and_frees_what_was_set_aside(team, start):
+    gateway = start(key("ann", budget(0.15)))
+    team.upstream.play(*[Script.json({"error": {"message": "no"}}, 400)] * 3)
+    assert [gateway.ask("ann").status_code for _ in range(4)] == [400, 400, 400, 200]
+
+
+@pytest.mark.parametrize("ending", [Cut(), Pause(60)], ids=["provider-breaks", "caller-leaves"])
+def test_a_broken_stream_costs_what_was_reported_and_sent(team, start, ending):
+    gateway = start(key("ann", budget(10)))
+    frames = sse(MESSAGES, events(MESSAGES, Turn(text="four" * 100, **USAGE)))
+    team.upstream.play(Script.stream([*frames[:-3], Pause(0.2), ending]))
+    reply = gateway.open(MESSAGES, ask(MESSAGES, MESSAGES, model="signing", stream=True), gateway.shown("ann", MESSAGES))
+    lines = reply.iter_lines()
+    deltas = (line for line in lines if "text_delta" in line)
+    assert len(list(itertools.islice(deltas, 80 if isinstance(ending, Pause) else None))) == 80
+    reply.close()
+    # The prompt was reported as 100 tokens, and 400 bytes of text are taken for 100 more.
+    eventually(lambda: left(gateway) == 9.98)
+
+
+def test_open_calls_hold_their_estimates(team, start):
+    gateway, release = start(key("ann", budget(0.55))), threading.Event()
+    team.upstream.responder = lambda seen: release.wait(60) and team.respond(seen)
+    refused = []
+
+    def call(_):
+        reply = gateway.ask("ann")
+        refused.extend([reply] * (reply.status_code == 429))
+        if len(refused) == 15:
+            release.set()
+        return reply.status_code
+
+    assert at_once(20, call).count(200) == 5
+    assert all("still open" in reply.text and "x-should-retry" not in reply.headers for reply in refused)
+
+
+def test_a_route_moves_to_its_efficient_target_as_the_budget_runs_low(start):
+    route = '[routes.thrifty]\nid = "thrifty"\ntype = "stage_router"\npicker = "capable_first"\n'
+    route += 'confidence_threshold = 0.5\ncapable_target = "strong"\nefficient_target = "weak"\n'
+    gateway = start(route + "low_budget = { below = 0.5 }\n" + key("ann", budget(0.5)))
+    replies = [gateway.ask("ann", "thrifty") for _ in range(8)]
+    assert [reply.headers.get(SELECTED) for reply in replies] == ["strong"] * 2 + ["weak"] * 5 + [None]
+    assert "budget" in replies[2].headers["x-switchyard-reason"]
+    assert replies[-1].status_code == 429
