@@ -89,7 +89,9 @@ class Replica(Gateway):
     def ask(self, who, model="strong", fmt=CHAT, text="Hello", headers=None, **fields):
         """A request that allows a reply of 100 tokens."""
         limit = {"max_output_tokens" if fmt == RESPONSES else "max_tokens": 100}
-        return self.post(fmt, ask(fmt, fmt, text, model=model, **limit | fields), self.shown(who, fmt) | (headers or {}))
+        return self.post(
+            fmt, ask(fmt, fmt, text, model=model, **limit | fields), self.shown(who, fmt) | (headers or {})
+        )
 
     def get(self, who, path):
         return self.http.get(path, headers=self.shown(who))

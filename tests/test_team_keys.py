@@ -55,7 +55,10 @@ def test_a_key_sees_and_reaches_only_its_routes(team):
     assert [gateway.get("ann", f"/v1/models/{id}").status_code for id in ("weak", "strong")] == [200, 403]
     assert [gateway.ask("ann", model).status_code for model in ("big-1", "other", None)] == [403] * 3
     question = {"input_format": RESPONSES, "request": {"model": "strong", "input": "Hi"}}
-    for path, body in [("decision", question), *((f"responses/{name}", question["request"]) for name in ("compact", "input_tokens"))]:
+    for path, body in [
+        ("decision", question),
+        *((f"responses/{name}", question["request"]) for name in ("compact", "input_tokens")),
+    ]:
         assert gateway.http.post(f"/v1/{path}", json=body, headers=gateway.shown("ann")).status_code == 403
     assert team.upstream.seen == []
 
@@ -72,7 +75,9 @@ def test_a_route_that_forwards_credentials_takes_the_key_in_its_own_header_only(
 @pytest.mark.parametrize(("client", "status"), [("chat", 403), ("forward", 200)])
 def test_a_relayed_path_needs_an_admin_or_the_callers_own_credentials(team, client, status):
     gateway = team.start(key("ann") + key("root", "admin = true"), top=f'fallback_client = "{client}"')
-    replies = [gateway.http.get("/v1/files", headers={"x-switchyard-key": secret(who)}) for who in ("eve", "ann", "root")]
+    replies = [
+        gateway.http.get("/v1/files", headers={"x-switchyard-key": secret(who)}) for who in ("eve", "ann", "root")
+    ]
     assert [reply.status_code for reply in replies] == [401, status, 200]
     assert "sk-team" not in repr(team.upstream.seen)
 

@@ -74,7 +74,9 @@ def test_a_broken_stream_costs_what_was_reported_and_sent(team, start, ending):
     gateway = start(key("ann", budget(10)))
     frames = sse(MESSAGES, events(MESSAGES, Turn(text="four" * 100, **USAGE)))
     team.upstream.play(Script.stream([*frames[:-3], Pause(0.2), ending]))
-    reply = gateway.open(MESSAGES, ask(MESSAGES, MESSAGES, model="signing", stream=True), gateway.shown("ann", MESSAGES))
+    reply = gateway.open(
+        MESSAGES, ask(MESSAGES, MESSAGES, model="signing", stream=True), gateway.shown("ann", MESSAGES)
+    )
     lines = reply.iter_lines()
     deltas = (line for line in lines if "text_delta" in line)
     assert len(list(itertools.islice(deltas, 80 if isinstance(ending, Pause) else None))) == 80

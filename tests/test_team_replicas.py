@@ -86,7 +86,9 @@ def this_month():
 @pytest.mark.parametrize(("mode", "limited"), [("closed", 503), ("open", 200)])
 def test_redis_is_killed_and_restarted_under_load(team, mode, limited):
     redis = team.redis()
-    keys = key("ann", budget(10_000) + "requests_per_minute = 1000000") + key("bob") + key("cy", "requests_per_minute = 1")
+    keys = (
+        key("ann", budget(10_000) + "requests_per_minute = 1000000") + key("bob") + key("cy", "requests_per_minute = 1")
+    )
     pair = replicas(team, keys + redis.table(f'limits_when_down = "{mode}"\ntimeout_ms = 30000'))
     seen, done = [], threading.Event()
 

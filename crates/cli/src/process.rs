@@ -16,16 +16,24 @@ use tracing_subscriber::prelude::*;
 pub(crate) const DEFAULT_PORT: u16 = 4000;
 pub(crate) const DEFAULT_BACKLOG: u32 = 65535;
 
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub(crate) enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
 /// Runs `work`, with the log on stderr at `level` unless `RUST_LOG` says otherwise.
 pub(crate) fn run(
     level: Level,
     work: impl Future<Output = anyhow::Result<()>>,
 ) -> anyhow::Result<()> {
-    run_with_log(io::stderr(), level, work)
+    run_with_log(LogFormat::Text, io::stderr(), level, work)
 }
 
-/// Like [`run`], with the log in `out`.
+/// Like [`run`], with the log in `out` and in `format`.
 pub(crate) fn run_with_log<T>(
+    format: LogFormat,
     out: impl io::Write + Send + 'static,
     level: Level,
     work: impl Future<Output = anyhow::Result<T>>,
@@ -37,10 +45,12 @@ pub(crate) fn run_with_log<T>(
         _ => Targets::new().with_default(level),
     };
     let log = LogWriter::new(out)?;
-    tracing_subscriber::registry()
-        .with(filter)
-        .with(tracing_subscriber::fmt::layer().with_writer(log.clone()))
-        .init();
+    let lines = tracing_subscriber::fmt::layer().with_writer(log.clone());
+    let lines = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(filter).with(lines).init();
     // Each open stream takes two descriptors, and the usual soft limit is 1,024 or less.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "the limit on open files could not be raised");

@@ -1,15 +1,16 @@
 //! `switchyard serve`.
 
-use std::io::{Write, stdout};
+use std::io::{Write, stderr, stdout};
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::future::maybe_done;
-use switchyard_server::{Gateway, Ledger, RoutingLog};
+use switchyard_server::{Gateway, Ledger, RoutingLog, TraceExporter};
 use tracing::Level;
 
+use crate::process::LogFormat;
 use crate::reload::Watcher;
 use crate::source::Source;
 use crate::{check, ledger, process};
@@ -37,6 +38,9 @@ pub(crate) struct Args {
     /// Append a JSON line to this file for each model call
     #[arg(long, value_name = "FILE")]
     routing_log_file: Option<PathBuf>,
+    /// How to write the log's lines
+    #[arg(long, value_enum, value_name = "FORMAT", default_value_t, ignore_case = true)]
+    log_format: LogFormat,
     /// Serve HTTPS with this PEM certificate chain
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -51,7 +55,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if args.dry_run {
         check::confirm(&args.source.load()?)
     } else {
-        process::run(Level::INFO, serve(args))
+        process::run_with_log(args.log_format, stderr(), Level::INFO, serve(args))
     }
 }
 
@@ -67,6 +71,9 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         gateway.log_routing_to(log.clone());
     }
     let ledger = ledger::keep(&gateway);
+    if let Some(exporter) = TraceExporter::start(|name| std::env::var(name).ok())? {
+        gateway.trace_to(exporter);
+    }
     // Signals are caught before the port opens, so that whoever sees it open may send one.
     let signal = process::stop_signal(args.drain_delay.saturating_add(args.shutdown_timeout))?;
     #[allow(clippy::async_yields_async, reason = "the listener awaits the two in turn")]
@@ -89,8 +96,13 @@ async fn serve(args: Args) -> anyhow::Result<()> {
             args.host
         );
     }
-    // A closed stdout or a full disk is no reason not to serve.
-    let _ = stdout().write_all(banner(&gateway, &listener.url()?).as_bytes());
+    let url = listener.url()?;
+    match args.log_format {
+        // A closed stdout or a full disk is no reason not to serve.
+        LogFormat::Text => _ = stdout().write_all(banner(&gateway, &url).as_bytes()),
+        // A container's log takes in stdout too.
+        LogFormat::Json => tracing::info!(url, "listening"),
+    }
     listener.serve(gateway.clone(), stop).await;
     routing_log.iter().for_each(RoutingLog::drain);
     ledger.iter().for_each(Ledger::drain);

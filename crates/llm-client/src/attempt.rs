@@ -8,6 +8,7 @@ use switchyard_protocol::{
 use switchyard_translation::{EncodedRequest, TranslationEngine};
 use tokio::time::Instant;
 
+use crate::observer::OpenCall;
 use crate::transport::{Outgoing, ReplyBody};
 use crate::{Caller, Upstream, events, headers, recovery};
 
@@ -34,16 +35,20 @@ impl Attempt<'_> {
         &self,
         request: &LlmRequest,
         encoded: &EncodedRequest,
+        open: &mut OpenCall,
     ) -> Result<(Reply, HeaderMap), LlmError> {
-        let mut status = None;
+        let (started, record) = (open.started, open.begin_attempt());
         let outcome = async {
             let response = self.send(&self.upstream.provider.inference, request, encoded).await?;
-            status = Some(response.status().as_u16());
+            record.status = Some(response.status().as_u16());
             self.read(self.accept(response).await?, request.stream, encoded).await
         }
         .await;
+        if let Err(error) = &outcome {
+            (record.time.end, record.error) = (started.elapsed(), Some(error.kind()));
+        }
         if let Some(observer) = &self.caller.observer {
-            observer.attempted(status, outcome.as_ref().err());
+            observer.attempted(record.status, outcome.as_ref().err());
         }
         outcome
     }

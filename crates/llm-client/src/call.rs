@@ -138,7 +138,7 @@ async fn persist(
         observer.diagnosed(&encoded.diagnostics);
     }
     loop {
-        let error = match attempt.answer(request, &encoded).await {
+        let error = match attempt.answer(request, &encoded, open).await {
             Ok((reply, headers)) => return Ok((reply, headers, encoded)),
             Err(error) => error,
         };

@@ -47,6 +47,6 @@ mod upstream;
 pub use caller::Caller;
 pub use client::{Answer, Decided, LlmClient, Served};
 pub use config::{BreakerConfig, ClientConfig, SettingError, TargetConfig};
-pub use observer::{CallRecord, Observer};
+pub use observer::{AttemptRecord, CallRecord, Observer};
 pub use provider::Provider;
 pub use upstream::Upstream;

@@ -1,10 +1,11 @@
 //! How a host hears what its calls did and cost.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use switchyard_libsy::{Decision, Purpose};
-use switchyard_protocol::{LlmError, LlmResponseChunk, Usage};
+use switchyard_protocol::{ErrorKind, LlmError, LlmResponseChunk, Usage};
 use switchyard_translation::Diagnostic;
 use tokio::time::Instant;
 
@@ -40,6 +41,8 @@ pub struct CallRecord {
     pub purpose: Purpose,
     /// The attempts after the first.
     pub retries: u32,
+    /// Its HTTP exchanges, in order. The last may have been given up.
+    pub attempts: Vec<AttemptRecord>,
     /// The time until its first content, if any came.
     pub first_content: Option<Duration>,
     /// The time until it was over.
@@ -52,6 +55,17 @@ pub struct CallRecord {
     pub is_complete: bool,
     pub(crate) estimated_input_tokens: u64,
     pub(crate) reply_bytes: usize,
+}
+
+/// One HTTP exchange of a call.
+#[non_exhaustive]
+pub struct AttemptRecord {
+    /// When it began and ended, from the start of the call.
+    pub time: Range<Duration>,
+    /// The provider's status, if it sent one.
+    pub status: Option<u16>,
+    /// Why it failed.
+    pub error: Option<ErrorKind>,
 }
 
 impl CallRecord {
@@ -100,6 +114,7 @@ impl OpenCall {
             upstream,
             purpose,
             retries: 0,
+            attempts: Vec::new(),
             first_content: None,
             duration: Duration::ZERO,
             usage: None,
@@ -110,12 +125,23 @@ impl OpenCall {
         };
         Self { record, started: Instant::now(), observer }
     }
+
+    /// Notes that an exchange begins. One that does not fail lasts as long as the call.
+    pub(crate) fn begin_attempt(&mut self) -> &mut AttemptRecord {
+        let time = self.started.elapsed()..Duration::MAX;
+        self.record.attempts.push_mut(AttemptRecord { time, status: None, error: None })
+    }
 }
 
 impl Drop for OpenCall {
     fn drop(&mut self) {
         if let Some(observer) = &self.observer {
             self.record.duration = self.started.elapsed();
+            if let Some(last) = self.record.attempts.last_mut().filter(|last| last.error.is_none())
+            {
+                last.time.end = self.record.duration;
+                last.error = self.record.error.as_ref().map(LlmError::kind);
+            }
             observer.called(&self.record);
         }
     }

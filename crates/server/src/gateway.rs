@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use axum::Router;
@@ -18,7 +19,10 @@ use crate::intake::InFlight;
 use crate::limits::Accounts;
 use crate::state::State;
 use crate::telemetry::Telemetry;
-use crate::{Config, Ledger, RoutingLog, guard, reply};
+use crate::{Config, Ledger, RoutingLog, TraceExporter, guard, reply};
+
+/// A collector that is down must not hold up the exit.
+const LAST_SPANS: Duration = Duration::from_secs(3);
 
 /// Serves a [`Config`]. Clones share everything.
 #[derive(Clone)]
@@ -72,6 +76,11 @@ impl Gateway {
         self.shared.telemetry.ledger.store(Some(ledger.into()));
     }
 
+    /// Sends `exporter` the spans of each inference request from now on.
+    pub fn trace_to(&self, exporter: Arc<TraceExporter>) {
+        self.shared.telemetry.exporter.store(Some(exporter));
+    }
+
     /// The config in force.
     pub fn config(&self) -> Arc<Config> {
         self.shared.config.load_full()
@@ -103,6 +112,9 @@ impl Gateway {
     /// this when it stops.
     pub async fn flush(&self) {
         self.shared.accounts.flush().await;
+        if let Some(exporter) = self.shared.telemetry.exporter.load_full() {
+            let _ = tokio::time::timeout(LAST_SPANS, exporter.flush()).await;
+        }
     }
 
     /// Every endpoint, for a host with a server of its own. Its names go in `allowed_hosts`.

@@ -28,6 +28,7 @@ mod route;
 mod state;
 mod streaming;
 mod telemetry;
+mod traces;
 
 pub use access::NewKey;
 pub use config::{Config, ConfigReport, Loader, config_reference, config_schema};
@@ -37,3 +38,4 @@ pub use listener::Listener;
 pub use redis_store::RedisStore;
 pub use route::Route;
 pub use telemetry::{LogWriter, RoutingLog};
+pub use traces::{TraceExporter, TraceSettingError};

@@ -54,8 +54,12 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<u8> {
     let config = args.source.load()?;
     let route = choose_route(&config, args.route.as_deref())?;
     let (log, temporary) = open_log(args.log_file.as_ref())?;
-    let (status, mut summary) =
-        process::run_with_log(log, Level::INFO, launch(args, config, &route))?;
+    let (status, mut summary) = process::run_with_log(
+        process::LogFormat::Text,
+        log,
+        Level::INFO,
+        launch(args, config, &route),
+    )?;
     summary.log_file = match temporary {
         Some(path) if summary.has_errors() => path.keep().ok(),
         _ => args.log_file.clone(),

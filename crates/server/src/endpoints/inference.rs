@@ -17,6 +17,7 @@ use super::{Admitted, Billing};
 use crate::config::ReplyModel;
 use crate::streaming::{EventBody, Source};
 use crate::telemetry::Recorder;
+use crate::traces::Trace;
 use crate::{Config, Gateway, reply};
 
 /// A request on its way through its route.
@@ -33,11 +34,12 @@ pub(super) async fn answer(
     format: &FormatId,
     request: Request,
 ) -> Result<Response, LlmError> {
-    let started = Instant::now();
+    let (started, telemetry) = (Instant::now(), &gateway.shared.telemetry);
+    let mut trace = telemetry.trace(&request);
     let routed = Admitted::read(gateway, config, format, request)
         .await
-        .map(|admitted| Routed::new(admitted, gateway, format, started))
-        .inspect_err(|error| gateway.shared.telemetry.refused(format, error))?;
+        .map(|admitted| Routed::new(admitted, gateway, format, started, trace.take()))
+        .inspect_err(|error| telemetry.refused(format, error, trace.as_deref()))?;
     let recorder = routed.recorder.clone();
     let replied = if routed.is_streamed {
         routed.streamed(config, format).await
@@ -62,11 +64,17 @@ async fn run(mut admitted: Admitted, recorder: Arc<Recorder>) -> Result<Answer, 
 }
 
 impl Routed {
-    fn new(mut admitted: Admitted, gateway: &Gateway, format: &FormatId, started: Instant) -> Self {
+    fn new(
+        mut admitted: Admitted,
+        gateway: &Gateway,
+        format: &FormatId,
+        started: Instant,
+        trace: Option<Box<Trace>>,
+    ) -> Self {
         let Admitted { route, request, caller, key } = &mut admitted;
         let recorder =
             Recorder::new(gateway, route, format, request, &caller.headers, key.as_ref(), started);
-        let recorder = Arc::new(recorder);
+        let recorder = Arc::new(recorder.with_trace(trace));
         caller.observer = Some(recorder.clone());
         let mut context = ExchangeContext::for_caller(&request.llm_request);
         if let Some(user_agent) =

@@ -26,7 +26,8 @@ pub(crate) async fn serve(
 ) -> Result<Response, LlmError> {
     if let Err(error) = config.keyring.admit(endpoint.access(), &mut request) {
         if let Endpoint::Inference(format) = &endpoint {
-            gateway.shared.telemetry.refused(format, &error);
+            let telemetry = &gateway.shared.telemetry;
+            telemetry.refused(format, &error, telemetry.trace(&request).as_deref());
         }
         intake::discard(request.into_body().into_data_stream());
         return Err(error);
@@ -56,7 +57,7 @@ pub(crate) async fn serve(
         Endpoint::Stats => reply::serialized(gateway.stats()),
         Endpoint::ResetStats => status::reset(gateway),
         Endpoint::SessionStats => status::session(gateway, request.into_parts().0.uri).await,
-        Endpoint::Metrics => status::metrics(gateway, config),
+        Endpoint::Metrics => Box::pin(status::metrics(gateway, config)).await,
         Endpoint::Health => Ok(reply::json(r#"{"status":"ok"}"#)),
         Endpoint::Ready => Box::pin(status::ready(gateway)).await,
     }

@@ -26,12 +26,13 @@ pub(super) fn reset(gateway: &Gateway) -> Result<Response, LlmError> {
     Ok(reply::json(r#"{"status":"reset"}"#))
 }
 
-pub(super) fn metrics(gateway: &Gateway, config: &Config) -> Result<Response, LlmError> {
+pub(super) async fn metrics(gateway: &Gateway, config: &Config) -> Result<Response, LlmError> {
+    let is_store_up = gateway.shared.state.is_reachable().await;
     let text = gateway
         .shared
         .telemetry
         .metrics
-        .report(config, gateway.shared.in_flight.bytes())
+        .report(config, gateway.shared.in_flight.bytes(), is_store_up)
         .map_err(internal)?;
     Ok(reply::typed("application/openmetrics-text; version=1.0.0; charset=utf-8", text))
 }

@@ -22,6 +22,7 @@ use super::stats::Tokens;
 use super::{STAGE_SIGNALS, discarded_tokens, milliseconds};
 use crate::Config;
 use crate::ledger::DROPPED_CALLS;
+use crate::traces::DROPPED_SPANS;
 
 const PREFIX: &str = "switchyard";
 const CALL_BUCKETS: [f64; 20] = [
@@ -48,6 +49,7 @@ pub(crate) struct Metrics {
     cost: Family<Labels<1>, Counter<f64, AtomicU64>>,
     call_latency: Histograms<1>,
     total_latency: Histograms<1>,
+    first_token: Histograms<1>,
     llm_calls: Counters<3>,
     llm_call_duration: Histograms<3>,
     retry_recovered: Counter,
@@ -93,6 +95,12 @@ impl Default for Metrics {
                 r,
                 "total_latency_ms",
                 "From a request's start to its answer's end",
+                of_calls,
+            ),
+            first_token: histograms(
+                r,
+                "time_to_first_token_ms",
+                "From a streamed answer call's start to its first content",
                 of_calls,
             ),
             llm_calls: add(r, "llm_calls", "Model calls, with those of judges"),
@@ -175,6 +183,7 @@ impl Metrics {
         &self,
         config: &Config,
         bytes_in_flight: usize,
+        is_store_up: bool,
     ) -> Result<String, fmt::Error> {
         let mut now = Registry::with_prefix(PREFIX);
         now.register(
@@ -191,6 +200,16 @@ impl Metrics {
             "ledger_calls_dropped",
             "Calls that could not be written to the ledger",
             ConstCounter::new(DROPPED_CALLS.load(Relaxed)),
+        );
+        now.register(
+            "store_up",
+            "Whether the store answers",
+            ConstGauge::new(i64::from(is_store_up)),
+        );
+        now.register(
+            "spans_dropped",
+            "Spans that did not reach the collector",
+            ConstCounter::new(DROPPED_SPANS.load(Relaxed)),
         );
         let breakers: Family<Labels<1>, Gauge> =
             add(&mut now, "breaker_open", "Whether a target is taken out");
@@ -226,6 +245,10 @@ impl Metrics {
         self.attempts
             .get_or_create(&attempt_labels(status, error.map_or(200, LlmError::status)))
             .inc();
+    }
+
+    pub(super) fn began_stream(&self, model: &str, wait: Duration) {
+        self.first_token.get_or_create(&[label("model", model)]).observe(milliseconds(wait));
     }
 
     pub(super) fn diagnosed(&self, diagnostic: &Diagnostic) {

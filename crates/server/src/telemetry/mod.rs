@@ -18,6 +18,7 @@ pub(crate) use recorder::Recorder;
 pub use routing_log::RoutingLog;
 
 use crate::ledger::Tab;
+use crate::traces::{Trace, TraceExporter};
 use crate::{Ledger, Route};
 
 /// nginx's status for a caller who left first.
@@ -36,6 +37,7 @@ pub(crate) struct Telemetry {
     pub(crate) metrics: metrics::Metrics,
     pub(crate) routing_log: ArcSwapOption<RoutingLog>,
     pub(crate) ledger: ArcSwapOption<Ledger>,
+    pub(crate) exporter: ArcSwapOption<TraceExporter>,
 }
 
 impl Telemetry {
@@ -49,8 +51,14 @@ impl Telemetry {
         self.ledger.load().as_ref().map(|ledger| ledger.tab(route, request, key))
     }
 
+    /// Begins the trace of `request`, if there is to be one.
+    pub(crate) fn trace(&self, request: &axum::extract::Request) -> Option<Box<Trace>> {
+        Trace::begin(self.exporter.load().as_ref()?, request)
+    }
+
     /// Notes a request that never reached a route.
-    pub(crate) fn refused(&self, format: &FormatId, error: &LlmError) {
+    pub(crate) fn refused(&self, format: &FormatId, error: &LlmError, trace: Option<&Trace>) {
+        trace.inspect(|trace| trace.end(error.status(), Some(error)));
         self.metrics.responded(error.status(), true);
         let (wire_format, status) = (format.as_str(), error.status());
         tracing::warn!(target: REQUEST_EVENTS, wire_format, status, error = error.message(), "refused");

@@ -17,6 +17,7 @@ use super::{
 use crate::access::Key;
 use crate::ledger::Tab;
 use crate::limits::Reservation;
+use crate::traces::{Subject, Trace};
 use crate::{Gateway, Route};
 
 /// Logs its request when it is dropped, so that no way of ending goes unlogged.
@@ -25,6 +26,7 @@ pub(crate) struct Recorder {
     route: Arc<Route>,
     key: Option<Arc<Key>>,
     reservation: OnceLock<Arc<Reservation>>,
+    trace: Option<Box<Trace>>,
     format: FormatId,
     started: Instant,
     requested_model: Option<String>,
@@ -65,6 +67,7 @@ impl Recorder {
             route: route.clone(),
             key: key.cloned(),
             reservation: OnceLock::new(),
+            trace: None,
             format: format.clone(),
             started,
             requested_model: owned(request.llm_request.model.as_deref()),
@@ -76,6 +79,15 @@ impl Recorder {
             diagnostics: Mutex::default(),
             ending: OnceLock::new(),
         }
+    }
+
+    pub(crate) fn with_trace(mut self, trace: Option<Box<Trace>>) -> Self {
+        self.trace = trace;
+        if let Some(trace) = &mut self.trace {
+            let (route, session_id) = (self.route.clone(), self.labels.session_id.clone());
+            trace.routed(Subject { route, is_streamed: self.is_streamed, session_id });
+        }
+        self
     }
 
     /// Has `reservation` pay for the calls from now on.
@@ -137,6 +149,7 @@ impl Observer for Recorder {
         if let Some(reservation) = self.reservation.get() {
             reservation.called(call);
         }
+        self.trace.iter().for_each(|trace| trace.called(call));
         if let Some(error) = &call.error {
             let (target, status, error) = (
                 call.upstream.name().as_str(),
@@ -156,6 +169,11 @@ impl Observer for Recorder {
             return;
         }
         let (telemetry, since_request) = (self.telemetry(), self.started.elapsed());
+        if let Some(wait) =
+            call.first_content.filter(|_| self.is_streamed && call.purpose == Purpose::Answer)
+        {
+            telemetry.metrics.began_stream(call.upstream.config().id.as_str(), wait);
+        }
         telemetry.stats.called(call, since_request);
         telemetry.metrics.called(self.route.algorithm().name(), call, since_request);
         if call.first_content.is_some() {
@@ -175,6 +193,7 @@ impl Drop for Recorder {
         let (metrics, duration) = (&self.telemetry().metrics, self.started.elapsed());
         metrics.finished(self.route.algorithm().name(), error.is_some(), duration);
         metrics.responded(status, error.is_some());
+        self.trace.iter().for_each(|trace| trace.end(status, error.as_ref()));
         let diagnostics = lock(&self.diagnostics).join(", ");
         tracing::info!(
             target: REQUEST_EVENTS,
@@ -186,7 +205,8 @@ impl Drop for Recorder {
             streaming = self.is_streamed,
             session_id = self.labels.session_id,
             correlation_id = self.correlation_id,
-            handling_duration_ms = duration.as_millis(),
+            trace_id = self.trace.as_ref().map(|trace| trace.id()),
+            handling_duration_ms = duration.as_millis() as u64,
             diagnostics = (!diagnostics.is_empty()).then(|| clipped(&diagnostics, LONGEST_MESSAGE)),
             error = error.as_ref().map(|error| clipped(error.message(), LONGEST_MESSAGE)),
         );

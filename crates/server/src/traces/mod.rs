@@ -1,0 +1,224 @@
+//! A span for each request, for each of its model calls, and for each of their attempts.
+//!
+//! Spans hold names from the config, counts and classes of errors. They hold no message and no
+//! reason for a decision, because either may quote the prompt.
+
+mod exporter;
+mod otlp;
+mod settings;
+
+use std::num::{NonZeroU64, NonZeroU128};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use axum::extract::Request;
+use http::Uri;
+use switchyard_libsy::Purpose;
+use switchyard_llm_client::{CallRecord, Provider};
+use switchyard_protocol::{LlmError, WireFormat};
+use tokio::time::Instant;
+
+pub(crate) use exporter::DROPPED_SPANS;
+pub use exporter::TraceExporter;
+use otlp::Value::{Count, Flag, Number, Text};
+use otlp::{Attribute, Kind, Span};
+pub use settings::TraceSettingError;
+
+use crate::Route;
+use crate::access::{Key, Pass};
+
+/// What W3C Trace Context asks every participant to keep.
+const LONGEST_TRACE_STATE: usize = 512;
+
+/// The spans of one request.
+pub(crate) struct Trace {
+    exporter: Arc<TraceExporter>,
+    id: u128,
+    state: String,
+    caller_span: Option<u64>,
+    request_span: u64,
+    path: String,
+    /// The start on both clocks. Spans are timed by the one that cannot jump.
+    origin: (SystemTime, Instant),
+    key: Option<Arc<Key>>,
+    subject: Option<Subject>,
+}
+
+/// What is known of a request once it has reached a route.
+pub(crate) struct Subject {
+    pub(crate) route: Arc<Route>,
+    pub(crate) is_streamed: bool,
+    pub(crate) session_id: Option<String>,
+}
+
+impl Trace {
+    /// The trace of `request`, unless the sampler passes it over.
+    pub(crate) fn begin(exporter: &Arc<TraceExporter>, request: &Request) -> Option<Box<Self>> {
+        let header = |name| request.headers().get(name)?.to_str().ok();
+        let parent = header("traceparent").and_then(Parent::parse);
+        let id = parent.map_or_else(rand::random::<NonZeroU128>, |parent| parent.trace).get();
+        if !exporter.settings.sampler.keeps(id, parent.map(|parent| parent.is_sampled)) {
+            return None;
+        }
+        let state = parent.and(header("tracestate"));
+        Some(Box::new(Self {
+            exporter: exporter.clone(),
+            id,
+            state: state.filter(|state| state.len() <= LONGEST_TRACE_STATE).unwrap_or("").into(),
+            caller_span: parent.map(|parent| parent.span.get()),
+            request_span: new_span_id(),
+            path: request.uri().path().trim_end_matches('/').to_owned(),
+            origin: (SystemTime::now(), Instant::now()),
+            key: request.extensions().get::<Pass>().map(|pass| pass.key.clone()),
+            subject: None,
+        }))
+    }
+
+    pub(crate) fn routed(&mut self, subject: Subject) {
+        self.subject = Some(subject);
+    }
+
+    /// The trace's id, as collectors show it.
+    pub(crate) fn id(&self) -> String {
+        format!("{:032x}", self.id)
+    }
+
+    pub(crate) fn called(&self, call: &CallRecord) {
+        let (upstream, ended) = (&call.upstream, Instant::now());
+        let (id, started) = (new_span_id(), (ended - call.duration).max(self.origin.1));
+        let (model, usage) = (upstream.config().id.as_str(), call.usage.unwrap_or_default());
+        let url = upstream.provider().base_url().parse::<Uri>().unwrap_or_default();
+        let port =
+            url.port_u16().unwrap_or(if url.scheme_str() == Some("http") { 80 } else { 443 });
+        let subject = self.subject.as_ref();
+        let is_streamed =
+            subject.is_some_and(|subject| subject.is_streamed) && call.purpose == Purpose::Answer;
+        let error = call.error.as_ref().map(|error| name_of(error.kind()));
+        let purpose = name_of(call.purpose);
+        let attributes = [
+            ("gen_ai.operation.name", Some(Text("chat"))),
+            ("gen_ai.provider.name", Some(Text(provider_name(upstream.provider())))),
+            ("gen_ai.request.model", Some(Text(model))),
+            ("gen_ai.request.stream", is_streamed.then_some(Flag(true))),
+            ("gen_ai.conversation.id", subject.and_then(|it| it.session_id.as_deref()).map(Text)),
+            ("gen_ai.usage.input_tokens", usage.input_tokens.map(Count)),
+            ("gen_ai.usage.cache_read.input_tokens", usage.cached_input_tokens.map(Count)),
+            ("gen_ai.usage.cache_write.input_tokens", usage.cache_write_tokens.map(Count)),
+            ("gen_ai.usage.output_tokens", usage.output_tokens.map(Count)),
+            ("gen_ai.usage.reasoning.output_tokens", usage.reasoning_tokens.map(Count)),
+            (
+                "gen_ai.response.time_to_first_chunk",
+                call.first_content.filter(|_| is_streamed).map(|wait| Number(wait.as_secs_f64())),
+            ),
+            ("server.address", url.host().map(Text)),
+            ("server.port", Some(Count(port.into()))),
+            ("error.type", error.as_deref().map(Text)),
+            ("switchyard.target", Some(Text(upstream.name().as_str()))),
+            ("switchyard.purpose", Some(Text(&purpose))),
+            ("switchyard.cost_usd", call.cost().map(Number)),
+        ];
+        let name = format!("chat {model}");
+        self.emit(id, Some(self.request_span), &name, [started, ended], &attributes);
+
+        for (resends, attempt) in (0..).zip(&call.attempts) {
+            let error = attempt.error.map(name_of);
+            let attributes = [
+                ("http.request.method", Some(Text("POST"))),
+                ("http.request.resend_count", (resends > 0).then_some(Count(resends))),
+                ("http.response.status_code", attempt.status.map(|status| Count(status.into()))),
+                ("server.address", url.host().map(Text)),
+                ("server.port", Some(Count(port.into()))),
+                ("error.type", error.as_deref().map(Text)),
+            ];
+            let time = [attempt.time.start, attempt.time.end].map(|since| started + since);
+            self.emit(new_span_id(), Some(id), "POST", time, &attributes);
+        }
+    }
+
+    /// `status` is what the caller got.
+    pub(crate) fn end(&self, status: u16, error: Option<&LlmError>) {
+        let route = self.subject.as_ref().map(|subject| &subject.route);
+        // A server's span does not fail for a caller's mistake.
+        let error = error.filter(|_| !(400..500).contains(&status)).map(|it| name_of(it.kind()));
+        let attributes = [
+            ("http.request.method", Some(Text("POST"))),
+            ("http.route", Some(Text(&self.path))),
+            ("url.path", Some(Text(&self.path))),
+            ("http.response.status_code", Some(Count(status.into()))),
+            ("error.type", error.as_deref().map(Text)),
+            ("switchyard.route", route.map(|route| Text(route.id()))),
+            ("switchyard.algorithm", route.map(|route| Text(route.algorithm().name()))),
+            ("switchyard.key_name", self.key.as_ref().map(|key| Text(&key.name))),
+        ];
+        let (name, time) = (format!("POST {}", self.path), [self.origin.1, Instant::now()]);
+        self.emit(self.request_span, self.caller_span, &name, time, &attributes);
+    }
+
+    fn emit(
+        &self,
+        id: u64,
+        parent: Option<u64>,
+        name: &str,
+        [start, end]: [Instant; 2],
+        attributes: &[Attribute<'_>],
+    ) {
+        let at = |instant: Instant| self.origin.0 + (instant - self.origin.1);
+        self.exporter.push(&Span {
+            trace_id: self.id,
+            trace_state: &self.state,
+            id,
+            parent,
+            name,
+            kind: if id == self.request_span { Kind::Server } else { Kind::Client },
+            time: at(start)..at(end.max(start)),
+            attributes,
+            has_failed: attributes
+                .iter()
+                .any(|(name, kind)| *name == "error.type" && kind.is_some()),
+        });
+    }
+}
+
+/// The caller's span, from a `traceparent` header.
+#[derive(Clone, Copy)]
+struct Parent {
+    trace: NonZeroU128,
+    span: NonZeroU64,
+    is_sampled: bool,
+}
+
+impl Parent {
+    fn parse(header: &str) -> Option<Self> {
+        let mut fields = header.split('-');
+        let mut hex = |digits: usize| {
+            let is_hex =
+                |field: &&str| field.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'));
+            let field = fields.next().filter(|field| field.len() == digits).filter(is_hex)?;
+            u128::from_str_radix(field, 16).ok()
+        };
+        let (version, trace, span, flags) = (hex(2)?, hex(32)?, hex(16)?, hex(2)?);
+        // Later versions may add fields.
+        if version == 0xff || (version == 0 && fields.next().is_some()) {
+            return None;
+        }
+        let (trace, span) = (NonZeroU128::new(trace)?, NonZeroU64::new(span as u64)?);
+        Some(Self { trace, span, is_sampled: flags & 1 == 1 })
+    }
+}
+
+/// The conventions name a provider by the API that it speaks, where nothing better is known.
+fn provider_name(provider: &Provider) -> &str {
+    match WireFormat::ALL.iter().find(|format| format.id() == *provider.format()) {
+        Some(WireFormat::AnthropicMessages) => "anthropic",
+        Some(_) => "openai",
+        None => provider.name(),
+    }
+}
+
+fn name_of(variant: impl serde::Serialize) -> String {
+    serde_json::to_value(variant).and_then(serde_json::from_value).unwrap_or_default()
+}
+
+fn new_span_id() -> u64 {
+    rand::random::<NonZeroU64>().get()
+}

@@ -1,0 +1,177 @@
+//! The `OTEL_*` variables.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::str::FromStr;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
+use percent_encoding::percent_decode_str;
+use switchyard_llm_client::{ClientConfig, Provider};
+use switchyard_protocol::WireFormat;
+use switchyard_translation::TranslationEngine;
+
+const DEFAULT_ENDPOINT: &str = "http://localhost:4318";
+const DEFAULT_TIMEOUT_MS: NonZeroU64 = NonZeroU64::new(10_000).unwrap();
+const DEFAULT_DELAY_MS: NonZeroU64 = NonZeroU64::new(5_000).unwrap();
+
+/// An `OTEL_*` variable that cannot be used. Its message never quotes the value.
+#[derive(Debug, thiserror::Error)]
+#[error("`{variable}` {problem}")]
+pub struct TraceSettingError {
+    variable: String,
+    problem: String,
+}
+
+pub(super) struct Settings {
+    /// A collector is reached as a provider is: through proxies, with TLS, on pooled connections.
+    pub(super) collector: Provider,
+    pub(super) endpoint: Uri,
+    pub(super) headers: HeaderMap,
+    pub(super) delay: Duration,
+    pub(super) resource: BTreeMap<String, String>,
+    pub(super) sampler: Sampler,
+}
+
+pub(super) struct Sampler {
+    follows_parent: bool,
+    ratio: f64,
+}
+
+impl Sampler {
+    /// The last 56 bits of an id are its random ones, so all replicas judge a trace alike.
+    pub(super) fn keeps(&self, trace_id: u128, is_parent_sampled: Option<bool>) -> bool {
+        const RANDOM: u128 = 1 << 56;
+        let by_ratio = (trace_id % RANDOM) < (self.ratio * RANDOM as f64) as u128;
+        is_parent_sampled.filter(|_| self.follows_parent).unwrap_or(by_ratio)
+    }
+}
+
+impl Settings {
+    pub(super) fn read(
+        variables: impl Fn(&str) -> Option<String>,
+    ) -> Result<Option<Self>, TraceSettingError> {
+        let get = |name: &str| {
+            let value = variables(name)?.trim().to_owned();
+            (!value.is_empty()).then(|| Variable { name: name.to_owned(), value })
+        };
+        let for_traces = |name: &str| get(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"));
+        let for_all = |name: &str| get(&format!("OTEL_EXPORTER_OTLP_{name}"));
+        let otlp = |name: &str| for_traces(name).or_else(|| for_all(name));
+        let is_asked_for = match get("OTEL_TRACES_EXPORTER") {
+            Some(exporters) => exporters.lists("otlp"),
+            None => otlp("ENDPOINT").is_some(),
+        };
+        if !is_asked_for || get("OTEL_SDK_DISABLED").is_some_and(|flag| flag.lists("true")) {
+            return Ok(None);
+        }
+        if let Some(protocol) = otlp("PROTOCOL").filter(|protocol| protocol.lists("grpc")) {
+            return Err(
+                protocol.error("must be `http/protobuf`, which collectors take on port 4318")
+            );
+        }
+        let endpoint = for_traces("ENDPOINT").unwrap_or_else(|| {
+            let base = for_all("ENDPOINT").map_or(DEFAULT_ENDPOINT.to_owned(), |base| base.value);
+            let value = format!("{}/v1/traces", base.trim_end_matches('/'));
+            Variable { name: "OTEL_EXPORTER_OTLP_ENDPOINT".to_owned(), value }
+        });
+        let milliseconds = |variable: Option<Variable>, default| {
+            variable.map_or(Ok(default), |given| given.parse("a number of milliseconds above 0"))
+        };
+        let timeout = milliseconds(otlp("TIMEOUT"), DEFAULT_TIMEOUT_MS)?;
+        let delay = milliseconds(get("OTEL_BSP_SCHEDULE_DELAY"), DEFAULT_DELAY_MS)?;
+
+        let own = [("service.name", "switchyard"), ("service.version", env!("CARGO_PKG_VERSION"))];
+        let mut resource = BTreeMap::from(own.map(|(name, value)| (name.into(), value.into())));
+        resource.extend(pairs(get("OTEL_RESOURCE_ATTRIBUTES").as_ref())?);
+        resource.extend(get("OTEL_SERVICE_NAME").map(|name| ("service.name".into(), name.value)));
+        Ok(Some(Self {
+            collector: collector(&endpoint, otlp("CERTIFICATE"), timeout)?,
+            endpoint: endpoint.parse("a URL")?,
+            headers: headers(otlp("HEADERS"))?,
+            delay: Duration::from_millis(delay.get()),
+            resource,
+            sampler: sampler(get("OTEL_TRACES_SAMPLER"), get("OTEL_TRACES_SAMPLER_ARG"))?,
+        }))
+    }
+}
+
+struct Variable {
+    name: String,
+    value: String,
+}
+
+impl Variable {
+    fn lists(&self, word: &str) -> bool {
+        self.value.split(',').any(|item| item.trim().eq_ignore_ascii_case(word))
+    }
+
+    fn parse<T: FromStr>(&self, expected: &str) -> Result<T, TraceSettingError> {
+        self.value.parse().map_err(|_| self.error(format!("must be {expected}")))
+    }
+
+    fn error(&self, problem: impl Into<String>) -> TraceSettingError {
+        TraceSettingError { variable: self.name.clone(), problem: problem.into() }
+    }
+}
+
+fn collector(
+    endpoint: &Variable,
+    certificate: Option<Variable>,
+    timeout: NonZeroU64,
+) -> Result<Provider, TraceSettingError> {
+    let url = endpoint.parse::<Uri>("a URL")?;
+    let (Some(scheme), Some(authority)) = (url.scheme(), url.authority()) else {
+        return Err(endpoint.error("must start with `https://` or `http://`"));
+    };
+    let mut config = ClientConfig::new(WireFormat::OpenAiChat, &format!("{scheme}://{authority}"));
+    (config.forward_auth, config.timeout_ms) = (true, Some(timeout));
+    config.ca_file = certificate.as_ref().map(|file| file.value.clone().into());
+    Provider::new("otlp", config, None, &TranslationEngine::default()).map_err(|cause| {
+        let culprit = certificate.as_ref().filter(|_| cause.key() == "ca_file");
+        culprit.unwrap_or(endpoint).error(format!("cannot be used: {cause}"))
+    })
+}
+
+fn pairs(list: Option<&Variable>) -> Result<Vec<(String, String)>, TraceSettingError> {
+    let Some(list) = list else { return Ok(Vec::new()) };
+    let decoded = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
+    let items = list.value.split(',').filter(|item| !item.trim().is_empty());
+    items
+        .map(|item| item.split_once('=').map(|(name, value)| (decoded(name), decoded(value))))
+        .collect::<Option<_>>()
+        .ok_or_else(|| list.error("must be a list such as `name=value,other=value`"))
+}
+
+fn headers(list: Option<Variable>) -> Result<HeaderMap, TraceSettingError> {
+    let mut headers = HeaderMap::new();
+    if let Some(list) = &list {
+        for (name, value) in pairs(Some(list))? {
+            let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+            headers
+                .extend([header.ok_or_else(|| list.error("holds a pair that is not a header"))?]);
+        }
+    }
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/x-protobuf"));
+    Ok(headers)
+}
+
+fn sampler(name: Option<Variable>, ratio: Option<Variable>) -> Result<Sampler, TraceSettingError> {
+    const FRACTION: &str = "a number from 0 to 1";
+    let Some(name) = name else { return Ok(Sampler { follows_parent: true, ratio: 1.0 }) };
+    let lowered = name.value.to_ascii_lowercase();
+    let for_roots = lowered.strip_prefix("parentbased_");
+    let ratio = match (for_roots.unwrap_or(&lowered), ratio) {
+        ("always_on", _) | ("traceidratio", None) => 1.0,
+        ("always_off", _) => 0.0,
+        ("traceidratio", Some(ratio)) => Some(ratio.parse(FRACTION)?)
+            .filter(|ratio| (0.0..=1.0).contains(ratio))
+            .ok_or_else(|| ratio.error(format!("must be {FRACTION}")))?,
+        _ => {
+            return Err(name.error(
+                "must be `always_on`, `always_off` or `traceidratio`, with or without `parentbased_`",
+            ));
+        }
+    };
+    Ok(Sampler { follows_parent: for_roots.is_some(), ratio })
+}

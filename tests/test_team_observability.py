@@ -1,0 +1,162 @@
+"""Traces, as OpenTelemetry's own protobuf classes read them; JSON logs; and metrics."""
+
+import json
+import re
+
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+from team import Replica, eventually, key, secret
+
+from harness import CHAT, Cut, Pause, Script, Turn, Upstream, events, sse
+
+pytest_plugins = ["team"]
+
+TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
+JOINED = {"traceparent": f"00-{TRACE}-{PARENT}-01"}
+PROMPT = "the launch code is zebra"
+
+
+class Collector(Upstream):
+    def __init__(self):
+        super().__init__()
+        self.responder = lambda seen: Script([b""], headers={"content-type": "application/x-protobuf"})
+        self.env = {"OTEL_EXPORTER_OTLP_ENDPOINT": self.url}
+
+    def resources(self):
+        return [it for seen in self.seen for it in ExportTraceServiceRequest.FromString(seen.raw).resource_spans]
+
+    def spans(self):
+        spans = [span for it in self.resources() for scope in it.scope_spans for span in scope.spans]
+        return sorted(spans, key=lambda span: span.start_time_unix_nano)
+
+    def below(self, parent):
+        spans = [span for span in self.spans() if span.parent_span_id == parent.span_id]
+        assert all(parent.start_time_unix_nano <= span.start_time_unix_nano for span in spans)
+        assert all(span.start_time_unix_nano <= span.end_time_unix_nano <= parent.end_time_unix_nano for span in spans)
+        return spans
+
+    def requests(self):
+        return [span for span in self.spans() if span.kind == Span.SPAN_KIND_SERVER]
+
+
+@pytest.fixture
+def collector():
+    running = Collector()
+    yield running
+    running.close()
+
+
+def attributes(owner):
+    return {it.key: getattr(it.value, it.value.WhichOneof("value")) for it in owner.attributes}
+
+
+def test_a_request_its_calls_and_their_attempts_join_the_callers_trace(team, collector):
+    env = {"OTEL_SERVICE_NAME": "llm", "OTEL_RESOURCE_ATTRIBUTES": "team=a%20b", "OTEL_EXPORTER_OTLP_HEADERS": "x-k=v"}
+    gateway = team.start(key("ann"), env=collector.env | env, retries=1)
+    team.upstream.play(*[Script.json({"error": {"message": f"cannot take `{PROMPT}`"}}, 500)] * 2)
+    assert gateway.ask("ann", "backed", text=PROMPT, stream=True, headers=JOINED).status_code == 200
+    gateway.stop()
+
+    [request] = collector.requests()
+    assert (request.name, request.parent_span_id.hex()) == ("POST /v1/chat/completions", PARENT)
+    assert attributes(request).items() >= {"switchyard.route": "backed", "switchyard.key_name": "ann"}.items()
+    failed, answered = collector.below(request)
+    assert [(span.name, span.status.code) for span in (failed, answered)] == [
+        ("chat strong", Status.STATUS_CODE_ERROR),
+        ("chat weak", Status.STATUS_CODE_UNSET),
+    ]
+    said = attributes(answered)
+    names = ["operation.name", "provider.name", "request.model", "usage.input_tokens", "usage.output_tokens"]
+    assert [said[f"gen_ai.{name}"] for name in names] == ["chat", "openai", "weak", 100, 100]
+    assert said["switchyard.cost_usd"] == 0.02 and said["gen_ai.response.time_to_first_chunk"] > 0
+    attempts = [
+        [attributes(it)["http.response.status_code"] for it in collector.below(call)] for call in (failed, answered)
+    ]
+    assert attempts == [[500, 500], [200]]
+    assert {span.trace_id.hex() for span in collector.spans()} == {TRACE}
+
+    [seen] = collector.seen
+    assert (seen.path, seen.headers["x-k"], seen.headers["content-type"]) == (
+        "/v1/traces",
+        "v",
+        "application/x-protobuf",
+    )
+    assert attributes(collector.resources()[0].resource).items() >= {"service.name": "llm", "team": "a b"}.items()
+    for private in ["zebra", "from weak", secret("ann"), Replica.UPSTREAM_KEY]:
+        assert private.encode() not in seen.raw
+
+
+def test_judges_refusals_and_broken_streams_have_their_spans(team, collector):
+    gateway = team.start(key("ann"), env=collector.env)
+    gateway.ask("ann", "escalating", text=PROMPT)
+    gateway.ask("eve")
+    gateway.ask("ann", PROMPT)
+    team.upstream.play(Script.stream([*sse(CHAT, events(CHAT, Turn(text="Hello there")))[:3], Pause(0.2), Cut()]))
+    gateway.ask("ann", stream=True)
+    gateway.stop()
+
+    judged, *refused, broken = collector.requests()
+    assert [attributes(it)["switchyard.purpose"] for it in collector.below(judged)] == ["draft", "judgement", "answer"]
+    assert [attributes(it)["http.response.status_code"] for it in refused] == [401, 404]
+    [call] = collector.below(broken)
+    assert {attributes(it)["error.type"] for it in (broken, call, *collector.below(call))} == {"transport"}
+    assert not any(b"zebra" in seen.raw or b"circles" in seen.raw for seen in collector.seen)
+
+
+@pytest.mark.parametrize(
+    ("env", "traceparent", "count"),
+    [
+        ({}, f"00-{TRACE}-{PARENT}-00", 0),
+        ({}, f"00-{'0' * 32}-{PARENT}-00", 1),
+        ({"OTEL_TRACES_SAMPLER": "always_on"}, f"00-{TRACE}-{PARENT}-00", 1),
+        ({"OTEL_TRACES_SAMPLER": "parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG": "0"}, "nonsense", 0),
+        ({"OTEL_SDK_DISABLED": "TRUE"}, JOINED["traceparent"], 0),
+        ({"OTEL_TRACES_EXPORTER": "none"}, JOINED["traceparent"], 0),
+    ],
+)
+def test_the_variables_and_the_caller_decide_what_is_sampled(team, collector, env, traceparent, count):
+    gateway = team.start("", env=collector.env | env)
+    assert gateway.ask("anyone", headers={"traceparent": traceparent}).status_code == 200
+    gateway.stop()
+    assert len(collector.requests()) == count
+
+
+def test_a_variable_that_cannot_be_honoured_stops_the_start(team, collector):
+    with pytest.raises(RuntimeError, match="`OTEL_EXPORTER_OTLP_PROTOCOL` must be `http/protobuf`"):
+        team.start("", env=collector.env | {"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"})
+
+
+def test_a_failing_collector_costs_spans_and_no_request(team, collector):
+    collector.responder = lambda seen: Script.json({}, 400)
+    gateway = team.start("", env=collector.env | {"OTEL_BSP_SCHEDULE_DELAY": "10"})
+    assert gateway.ask("anyone").status_code == 200
+    eventually(lambda: "switchyard_spans_dropped_total 3\n" in gateway.http.get("/metrics").text)
+
+
+def test_every_line_of_a_json_log_is_an_object(team, collector):
+    gateway = team.start(key("ann"), args=("--log-format", "json"), env=collector.env)
+    session = 'a "quoted" \\ name'
+    gateway.ask("ann", text=PROMPT, headers=JOINED | {"x-switchyard-session-id": session})
+    gateway.ask("ann", "two\nlines")
+    gateway.stop()
+    lines = [json.loads(line) for line in gateway.log.splitlines()]
+    [line] = [line for line in lines if line.get("status") == 200]
+    expected = {"level": "INFO", "key": "ann", "selected_model": "strong", "session_id": session, "trace_id": TRACE}
+    assert line.items() >= expected.items() and isinstance(line["handling_duration_ms"], int)
+    assert "zebra" not in gateway.log and secret("ann") not in gateway.log
+
+
+def test_metrics_show_first_tokens_and_breakers_and_take_no_label_from_a_caller(team):
+    gateway = team.start(key("ann") + key("root", "admin = true"))
+    team.upstream.responder = lambda seen: team.respond(seen) if seen.body["model"] == "weak" else Script.json({}, 500)
+    for n in range(5):
+        gateway.ask("ann", f"big-zebra{n}", headers={"x-switchyard-session-id": f"zebra{n}"})
+        gateway.ask(f"zebra{n}")
+        gateway.ask("ann", f"zebra{n}")
+    gateway.ask("ann", "weak", stream=True)
+    text = gateway.get("root", "/metrics").text
+    series = dict(re.findall(r"^switchyard_(\S+) (\S+)$", text, re.MULTILINE))
+    assert series['time_to_first_token_ms_count{model="weak"}'] == series["store_up"] == "1"
+    assert [series[f'breaker_open{{target="{name}"}}'] for name in ("strong", "weak")] == ["1", "0"]
+    assert "zebra" not in text
