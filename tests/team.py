@@ -4,8 +4,6 @@ import hashlib
 import json
 import os
 import signal
-import socket
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -13,6 +11,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness import CHAT, FORMATS, MESSAGES, PATHS, RESPONSES, Gateway, Script, Turn, Upstream, answer, ask
+from harness.redis import Redis
 
 SELECTED = "x-model-router-selected-model"
 FORMAT_AT = {path: fmt for fmt, path in PATHS.items()}
@@ -105,33 +104,6 @@ class Replica(Gateway):
         return {"x-api-key": secret(who)} if fmt == MESSAGES else {"authorization": f"Bearer {secret(who)}"}
 
 
-class Redis:
-    """A server on a free port. It keeps nothing on disk."""
-
-    def __init__(self, folder):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
-        self.folder = folder
-        self.start()
-
-    def table(self, more="timeout_ms = 30000"):
-        return f'[store]\nurl = "redis://127.0.0.1:{self.port}"\n{more}\n'
-
-    def start(self):
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
-        self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL)
-        eventually(lambda: self.run("PING") == "PONG")
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    def run(self, *words):
-        command = ["redis-cli", "-h", "127.0.0.1", "-p", str(self.port), "--raw", *words]
-        return subprocess.run(command, capture_output=True, text=True).stdout.removesuffix("\n")
-
-
 class Team:
     def __init__(self, folder, stack):
         self.folder, self._stack = folder, stack
@@ -149,7 +121,7 @@ class Team:
         return replica
 
     def redis(self):
-        server = Redis(self.folder)
+        server = Redis()
         self._stack.callback(server.kill)
         return server
 

@@ -11,21 +11,34 @@ from pathlib import Path
 import pytest
 from team import at_once, budget, eventually, key, tool_turns
 
-from harness import RESPONSES, Turn
+from harness import CHAT, RESPONSES, Turn, answer
+from test_routing.conversations import CRASH, EASY, EDIT, TASK, conversation
+from test_routing.routes import CAPABILITY, PAIR, stage
 
 pytest_plugins = ["team"]
 
 SESSION = {"x-switchyard-session-id": "one"}
 ENTRIES = Path(__file__).parent / "fixtures" / "store-v1.json"
 
+# Each kind of route with a memory: its table, the steps that leave one, and the models that a plain request then calls.
+REMEMBERING = {
+    "affinity": (CAPABILITY + 'classify_trigger = "new_session"', [TASK], ["weak"]),
+    "hold": (stage(), [TASK, CRASH], ["strong"]),
+    "handoff": (f'type = "plan_execute"\n{PAIR}', [TASK, EDIT], ["weak"]),
+    "reviews": ('type = "advisor"\nexecutor_target = "weak"\nadvisor_target = "judge"', [TASK], ["weak"]),
+}
+ROUTES = "".join(f'[routes.{name}]\nid = "{name}"\n{table}\n' for name, (table, *_) in REMEMBERING.items())
+STATEFUL = ROUTES + key("ann", budget(100)) + key("bob", "requests_per_minute = 5") + key("cy")
+
 
 def replicas(team, config):
     return [team.start(config) for _ in range(2)]
 
 
-def models_called(team, replica, who="ann", headers=SESSION):
+def models_called(team, replica, who="ann", route="escalating", steps=(TASK,)):
     team.upstream.seen.clear()
-    assert replica.ask(who, "escalating", headers=headers).status_code == 200
+    messages = conversation(CHAT, steps)["messages"]
+    assert replica.ask(who, route, headers=SESSION, messages=messages).status_code == 200
     return [seen.body["model"] for seen in team.upstream.seen]
 
 
@@ -49,29 +62,38 @@ def test_a_budget_is_overrun_by_no_more_than_the_estimates_error(team, max_token
 def make_state(team, replica):
     """Returns the id of a response that the gateway keeps."""
     assert models_called(team, replica) == ["weak", "judge", "strong"]
+    verdicts = {"affinity": [json.dumps(EASY)], "reviews": ["A draft.", "APPROVE"]}
+    for route, (_, steps, _) in REMEMBERING.items():
+        team.upstream.play(*(answer(CHAT, Turn(text=text)) for text in verdicts.get(route, [])))
+        models_called(team, replica, route=route, steps=steps)
     tool_turns(replica, "ann", continued=False)
+    team.upstream.play(answer(RESPONSES, Turn(text="Hi", reasoning="Hm")))
     assert replica.ask("ann", "storing", RESPONSES, conversation="conv_1").json()["id"] == "resp_1"
     return replica.ask("ann", "weak", RESPONSES, "The first words").json()["id"]
 
 
 def check_state(team, replica, kept_id):
     assert models_called(team, replica) == ["strong"]
+    for route, (_, _, remembered) in REMEMBERING.items():
+        assert models_called(team, replica, route=route) == remembered, route
+        assert models_called(team, replica, "cy", route) != remembered, route
     tool_turns(replica, "ann", continued=True)
     assert Turn.signature in team.last_sent()
     assert replica.ask("bob", "storing", RESPONSES, conversation="conv_1").status_code == 400
+    assert replica.ask("cy", "storing", RESPONSES, input=[{"type": "reasoning", "id": "rs_1"}]).status_code == 400
     assert replica.ask("ann", "storing", RESPONSES, previous_response_id="resp_1").status_code == 200
     assert replica.ask("ann", "weak", RESPONSES, previous_response_id=kept_id).status_code == 200
     assert "The first words" in team.last_sent()
 
 
 def test_what_one_replica_remembers_holds_on_the_other(team):
-    first, second = replicas(team, key("ann") + key("bob") + team.redis().table())
+    first, second = replicas(team, STATEFUL + team.redis().table())
     check_state(team, second, make_state(team, first))
 
 
 def test_entries_of_version_1_are_still_read(team):
     redis, fixture = team.redis(), json.loads(ENTRIES.read_text())
-    replica = team.start(key("ann", budget(100)) + key("bob", "requests_per_minute = 5") + redis.table())
+    replica = team.start(STATEFUL + redis.table())
     for name, value in fixture["entries"].items():
         redis.run("SET", name.replace("THIS-MONTH", this_month()), value, "EX", "600")
     assert f"has ${fixture['left']} left" in replica.ask("ann", text="word " * 100_000).text
