@@ -5,6 +5,9 @@
 Each gateway is pinned to one core; the provider and the load share another. CPU time is the
 kernel's account of the gateway's threads, so a slow load generator does not flatter anyone.
 Gateways take turns, round by round, and the median round counts. Every reply is checked.
+
+--team adds three columns for each Switchyard: with a key; with both rates and a budget on that key;
+and with those counted on a Redis, which shares the load's core and whose CPU time is not counted.
 """
 
 import argparse
@@ -22,6 +25,7 @@ import psutil
 from workloads import LAST_WORDS, WORKLOADS, Workload
 
 from harness import CHAT, PATHS, Gateway, passthrough_config  # isort: skip
+from harness.redis import Redis  # isort: skip
 
 STAGE_ROUTE = f"""
 [targets.capable]
@@ -35,6 +39,13 @@ capable_target = "capable"
 efficient_target = "{CHAT}"
 picker = "efficient_first"
 confidence_threshold = 0.5
+"""
+KEY = '[keys.bench]\nkey_env = "CLIENT_KEY"\n'
+LIMITS = """
+requests_per_minute = 4000000000
+tokens_per_minute = 4000000000
+budget_usd = 100000000
+budget_period = "month"
 """
 FORMAT_AT = {path.encode(): fmt for fmt, path in PATHS.items()}
 END = LAST_WORDS.encode()
@@ -162,6 +173,11 @@ async def memory_per_stream(gateway: Gateway, provider: Provider, streams: int) 
     return grown / streams
 
 
+def team_configs(config: str, redis: Redis) -> dict[str, str]:
+    keyed = config.replace("\nllm_client =", "\nprice = { input = 1, output = 5 }\nllm_client =") + KEY
+    return {"+key": keyed, "+limits": keyed + LIMITS, "+redis": keyed + LIMITS + redis.table()}
+
+
 async def main(args: argparse.Namespace) -> None:
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {cores[-1]})
@@ -170,6 +186,8 @@ async def main(args: argparse.Namespace) -> None:
     server = await asyncio.start_server(provider.serve, "127.0.0.1", 0, limit=1 << 26, backlog=4096)
     port = server.sockets[0].getsockname()[1]
     config = passthrough_config(f"http://127.0.0.1:{port}") + (STAGE_ROUTE if "agent-stage" in args.only else "")
+    redis = Redis() if args.team else None
+    configs = {"": config} | (team_configs(config, redis) if redis else {})
     gateways: dict[str, Gateway] = {}
     results: dict[str, dict[str, float]] = {}
 
@@ -179,7 +197,8 @@ async def main(args: argparse.Namespace) -> None:
 
     try:
         for name, _, command in (spec.partition("=") for spec in args.gateway):
-            gateways[name] = Gateway(f"taskset -c {cores[0]} {command}", config)
+            for suffix, text in configs.items():
+                gateways[name + suffix] = Gateway(f"taskset -c {cores[0]} {command}", text)
         print(" " * 38 + "".join(f"{name:>14}" for name in gateways))
         if "memory" in args.only:
             report("idle KB", {n: resident_bytes(g) / 1024 for n, g in gateways.items()})
@@ -205,6 +224,8 @@ async def main(args: argparse.Namespace) -> None:
     finally:
         for gateway in gateways.values():
             gateway.close()
+        if redis:
+            redis.kill()
     if args.json:
         args.json.write_text(json.dumps(results, indent=1))
 
@@ -216,5 +237,6 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=1.0, help="load per gateway and round")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--streams", type=int, default=500, help="streams held open for the memory figure")
+    parser.add_argument("--team", action="store_true", help="also measure with keys, limits and Redis")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     asyncio.run(main(parser.parse_args()))

@@ -112,7 +112,9 @@ class Soak:
             if self.stop.wait(RELOAD_SECONDS) or time.monotonic() > deadline:
                 break
             samples.append((process.memory_info().rss, process.num_fds()))
-            self.gateway.config_path.write_text("routes = [" if edition % 7 == 0 else config(self.provider.url, edition))
+            self.gateway.config_path.write_text(
+                "routes = [" if edition % 7 == 0 else config(self.provider.url, edition)
+            )
             if edition % 2:
                 process.send_signal(signal.SIGHUP)
         return samples
