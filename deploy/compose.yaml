@@ -1,0 +1,38 @@
+name: switchyard
+
+services:
+  gateway:
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+    environment:
+      ADMIN_KEY: ${ADMIN_KEY:?make one with switchyard keys new admin}
+      ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:?set it to the key for the provider}
+      STORE_URL: redis://redis:6379
+    ports:
+      - "127.0.0.1:4000:4000"
+    volumes:
+      # The folder, because a mounted file does not follow an editor that saves by renaming.
+      - ./config:/etc/switchyard:ro
+      - ledger:/data
+    depends_on:
+      redis:
+        condition: service_healthy
+    read_only: true
+    restart: unless-stopped
+    # Longer than the 30 seconds that open requests get.
+    stop_grace_period: 40s
+
+  redis:
+    image: redis:7-alpine
+    command: ["redis-server", "--appendonly", "yes", "--maxmemory", "512mb", "--maxmemory-policy", "allkeys-lru"]
+    healthcheck:
+      test: ["CMD", "redis-cli", "ping"]
+      interval: 5s
+    volumes:
+      - redis:/data
+    restart: unless-stopped
+
+volumes:
+  ledger:
+  redis:
