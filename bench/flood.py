@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "conformance"))
-import harness as kit  # noqa: E402
+import harness as kit
 
 
 def main(args: argparse.Namespace) -> None:

@@ -24,7 +24,7 @@ from pathlib import Path
 import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "conformance"))
-import harness as kit  # noqa: E402
+import harness as kit
 
 MB = 1 << 20
 FAULT_SHARE, HANG_UP_SHARE = 0.1, 0.02

@@ -1,10 +1,12 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("metered")
+pytest.register_assert_rewrite("metered", "team")
 
 from metered import Metered  # noqa: E402
+from team import Team  # noqa: E402
 
 
 @pytest.fixture
@@ -24,3 +26,9 @@ def start_metered():
 @pytest.fixture
 def metered(start_metered):
     return start_metered()
+
+
+@pytest.fixture
+def team(tmp_path):
+    with ExitStack() as stack:
+        yield Team(tmp_path, stack)

@@ -3,10 +3,11 @@
 import hashlib
 import json
 import os
+import shlex
 import signal
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
 
@@ -68,6 +69,11 @@ def key(name, more=""):
 
 def budget(dollars):
     return f'budget_usd = {dollars}\nbudget_period = "month"\n'
+
+
+def switchyard(*words):
+    program = shlex.split(os.environ["GATEWAY"])[0]
+    return subprocess.run([program, *words], capture_output=True, text=True, env={"UPSTREAM_KEY": "k", "BLANK": " "})
 
 
 def eventually(check):
@@ -150,9 +156,3 @@ def tool_turns(replica, who, continued):
     messages = [{"role": "user", "content": "Look."}, *(later if continued else [])]
     reply = replica.ask(who, "signing", messages=messages, tools=tools, reasoning_effort="low", max_tokens=4000)
     assert reply.status_code == 200, reply.text
-
-
-@pytest.fixture
-def team(tmp_path):
-    with ExitStack() as stack:
-        yield Team(tmp_path, stack)

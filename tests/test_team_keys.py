@@ -8,18 +8,11 @@ import subprocess
 import anthropic
 import openai
 import pytest
-from team import SELECTED, budget, eventually, every_format, key, secret, tool_turns
 
 from harness import RESPONSES, Script, Turn, ask, buffered, sse_events
-
-pytest_plugins = ["team"]
+from team import SELECTED, budget, eventually, every_format, key, secret, switchyard, tool_turns
 
 TWO = key("ann") + key("bob")
-
-
-def switchyard(*words):
-    program = shlex.split(os.environ["GATEWAY"])[0]
-    return subprocess.run([program, *words], capture_output=True, text=True, env={"UPSTREAM_KEY": "k", "BLANK": " "})
 
 
 @every_format

@@ -4,11 +4,9 @@ import itertools
 import threading
 
 import pytest
-from team import SELECTED, USAGE, at_once, budget, eventually, every_format, key
 
 from harness import CHAT, MESSAGES, Cut, Pause, Script, Turn, ask, events, sse
-
-pytest_plugins = ["team"]
+from team import SELECTED, USAGE, at_once, budget, eventually, every_format, key
 
 
 @pytest.fixture(params=["memory", "redis"])
@@ -56,7 +54,7 @@ def test_judges_drafts_decisions_and_compaction_are_paid_for(start):
     gateway = start(key("ann", budget(10)))
     gateway.ask("ann", "escalating")
     assert left(gateway) == 9.76
-    question = {"input_format": CHAT, "request": ask(CHAT, CHAT, model="escalating")}
+    question = {"input_format": CHAT, "request": ask(CHAT, CHAT, model="escalating", max_tokens=100)}
     gateway.http.post("/v1/decision", json=question, headers=gateway.shown("ann"))
     assert left(gateway) == 9.72
     gateway.http.post("/v1/responses/compact", json={"model": "storing", "input": "Hi"}, headers=gateway.shown("ann"))
@@ -109,3 +107,26 @@ def test_a_route_moves_to_its_efficient_target_as_the_budget_runs_low(start):
     assert [reply.headers.get(SELECTED) for reply in replies] == ["strong"] * 2 + ["weak"] * 5 + [None]
     assert "budget" in replies[2].headers["x-switchyard-reason"]
     assert replies[-1].status_code == 429
+
+
+@pytest.mark.parametrize("store", ["ledger", "redis"])
+def test_a_budget_survives_a_restart(team, store):
+    kept = team.redis().table() if store == "redis" else f'[ledger]\npath = "{team.folder}/ledger.sqlite"\n'
+    config = key("ann", budget(1)) + key("bob", budget(1)) + kept
+    before = team.start(config)
+    before.ask("ann", stream=True)
+    question = {"input_format": CHAT, "request": ask(CHAT, CHAT, model="escalating", max_tokens=100)}
+    before.http.post("/v1/decision", json=question, headers=before.shown("ann"))
+    before.stop()
+    after = team.start(config)
+    assert [left(after, who) for who in ("ann", "bob")] == [0.76, 1]
+
+
+def test_a_reload_changes_a_budget_and_keeps_what_was_spent(team):
+    gateway = team.start(key("ann"))
+    gateway.ask("ann")
+    for dollars, rest in [(0.25, 0.05), (1, 0.8)]:
+        reloads = gateway.log.count("reloaded")
+        gateway.config_path.write_text(team.config(key("ann", budget(dollars))))
+        eventually(lambda reloads=reloads: gateway.log.count("reloaded") > reloads)
+        assert left(gateway) == rest

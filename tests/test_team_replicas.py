@@ -2,20 +2,20 @@
 
 import json
 import signal
+import sqlite3
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from team import at_once, budget, eventually, key, tool_turns
 
 from harness import CHAT, RESPONSES, Turn, answer
+from team import at_once, budget, eventually, key, switchyard, tool_turns
 from test_routing.conversations import CRASH, EASY, EDIT, TASK, conversation
 from test_routing.routes import CAPABILITY, PAIR, stage
-
-pytest_plugins = ["team"]
 
 SESSION = {"x-switchyard-session-id": "one"}
 ENTRIES = Path(__file__).parent / "fixtures" / "store-v1.json"
@@ -89,6 +89,20 @@ def check_state(team, replica, kept_id):
 def test_what_one_replica_remembers_holds_on_the_other(team):
     first, second = replicas(team, STATEFUL + team.redis().table())
     check_state(team, second, make_state(team, first))
+
+
+def test_usage_is_totalled_from_a_copy_of_each_replicas_ledger(team):
+    config, copies = key("ann") + key("bob") + team.redis().table(), []
+    for n, callers in enumerate([["ann", "bob"], ["ann"]]):
+        replica = team.start(config, env={"XDG_DATA_HOME": str(team.folder / str(n))})
+        assert {replica.ask(who).status_code for who in callers} == {200}
+        copies.append(team.folder / f"replica-{n}.sqlite")
+        ledger = team.folder / str(n) / "switchyard" / "ledger.sqlite"
+        with closing(sqlite3.connect(ledger)) as live, closing(sqlite3.connect(copies[-1])) as copy:
+            eventually(lambda calls=callers: len(live.execute("SELECT id FROM calls").fetchall()) == len(calls))
+            live.backup(copy)
+    report = json.loads(switchyard("usage", "--by", "key", "--json", *copies).stdout)
+    assert {line["key"]: line["cost_usd"] for line in report["lines"]} == {"ann": 0.4, "bob": 0.2}
 
 
 def test_entries_of_version_1_are_still_read(team):
