@@ -19,6 +19,7 @@ mod serve;
 mod source;
 mod translate;
 mod usage;
+mod whatif;
 
 use std::ffi::OsString;
 
@@ -43,6 +44,8 @@ enum Command {
     Explain(explain::Args),
     /// Train a router on recorded outcomes, and measure it
     Router(router::Args),
+    /// Price recorded conversations on each route, with no model call
+    Whatif(whatif::Args),
     /// Convert a request, a reply or a stream to another format, offline
     Translate(translate::Args),
     /// Show the gateway at work, with no key, config or network
@@ -66,6 +69,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Usage(args) => usage::run(&args),
         Command::Explain(args) => explain::run(args),
         Command::Router(args) => router::run(args),
+        Command::Whatif(args) => whatif::run(&args),
         Command::Translate(args) => translate::run(&args),
         Command::Demo(args) => demo::run(args),
         Command::Keys(command) => keys::run(command),

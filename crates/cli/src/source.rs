@@ -21,15 +21,29 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn load(&self) -> anyhow::Result<Config> {
+        self.load_with(Loader::default(), Models::check_keys)
+    }
+
+    /// For a command that calls no model.
+    pub(crate) fn load_without_keys(&self) -> anyhow::Result<Config> {
+        let loader = Loader::default().with_variables(|_| Some("no-key-is-needed".into()));
+        self.load_with(loader, |_| Ok(()))
+    }
+
+    fn load_with(
+        &self,
+        loader: Loader,
+        check: fn(&Models) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Config> {
         if let Some(path) = &self.config {
-            return Ok(Loader::default().load(path)?);
+            return Ok(loader.load(path)?);
         }
         ensure!(
             !self.models.is_empty(),
             "name a model, as in `--model ollama/qwen3`, or a file with `--config`"
         );
         let text = self.models.config_text()?;
-        self.models.check_keys()?;
-        Ok(Loader::default().parse(&text, FLAGS.as_ref())?)
+        check(&self.models)?;
+        Ok(loader.parse(&text, FLAGS.as_ref())?)
     }
 }

@@ -9,6 +9,7 @@ mod provider;
 mod router;
 #[cfg(unix)]
 mod serving;
+mod whatif;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;

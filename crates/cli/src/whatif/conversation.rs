@@ -1,0 +1,189 @@
+//! A recorded conversation as the model calls that it was made of, with estimates where the record
+//! has no counts.
+
+use std::ops::Range;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::ensure;
+use switchyard_protocol::{Block, LlmRequest, Message, Metadata, Request, Role, Usage};
+
+/// Real tokens for each one that `estimated_tokens` counts. `docs/whatif.md` has the fit.
+const TOKEN_FACTOR: f64 = 1.15;
+/// How much of the previous prompt a call misses in the cache, on average, by the same fit.
+const MISSED_TOKENS: u64 = 2_150;
+/// The pace of a conversation that records no times.
+const TURN_TIME: Duration = Duration::from_secs(15);
+
+/// Each turn is replayed with its whole prompt, so the work grows with the square of this.
+const MAX_MESSAGES: usize = 10_000;
+const MAX_TOKENS: u64 = 1_000_000_000;
+
+pub(super) struct Conversation {
+    pub(super) name: String,
+    pub(super) turns: Vec<Turn>,
+    metadata: Metadata,
+    /// What each request holds besides its messages.
+    settings: LlmRequest,
+    messages: Vec<Message>,
+}
+
+/// One call of a model.
+pub(super) struct Turn {
+    /// The messages that were sent. The reply follows them.
+    pub(super) prompt: Range<usize>,
+    pub(super) tokens: Tokens,
+    pub(super) is_estimated: bool,
+    pub(super) at: SystemTime,
+    pub(super) recorded_cost: Option<f64>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tokens {
+    /// The whole prompt, with what was read from the cache and written to it.
+    pub(super) input: u64,
+    pub(super) cached: u64,
+    /// Absent if the provider does not count what it writes.
+    pub(super) written: Option<u64>,
+    pub(super) output: u64,
+}
+
+/// What a file says of one call.
+#[derive(Default)]
+pub(super) struct Record {
+    pub(super) usage: Usage,
+    pub(super) at: Option<SystemTime>,
+    pub(super) cost: Option<f64>,
+}
+
+/// A conversation that is being read.
+#[derive(Default)]
+pub(super) struct Recording {
+    name: String,
+    metadata: Metadata,
+    pub(super) settings: LlmRequest,
+    pub(super) messages: Vec<Message>,
+    /// The first message after the latest compaction.
+    start: usize,
+    calls: Vec<(Range<usize>, Record)>,
+}
+
+impl Conversation {
+    pub(super) fn request(&self, turn: &Turn) -> Request {
+        let llm_request = LlmRequest {
+            messages: self.messages[turn.prompt.clone()].to_vec(),
+            usage: Some(Usage::new(turn.tokens.input, 0)),
+            ..self.settings.clone()
+        };
+        Request { llm_request, raw_request: None, metadata: Some(self.metadata.clone()) }
+    }
+
+    pub(super) fn reply(&self, turn: &Turn) -> Vec<Block> {
+        let reply = reply_at(&self.messages, turn.prompt.end);
+        reply.map(|reply| reply.content.clone()).unwrap_or_default()
+    }
+}
+
+impl Recording {
+    /// The main agent of a session, or one of its sub-agents.
+    pub(super) fn of_agent(session: &str, subagent: Option<&str>) -> Self {
+        let mut metadata = Metadata::default();
+        metadata.session_id = Some(session.into());
+        metadata.agent_id = subagent.map(Into::into);
+        metadata.is_subagent = subagent.is_some();
+        metadata.is_delegated_work = subagent.is_some();
+        let name = subagent.map_or_else(|| session.into(), |agent| format!("{session}/{agent}"));
+        Self { name, metadata, ..Self::default() }
+    }
+
+    /// Adds `message`, as part of the last one if they have the same role.
+    pub(super) fn join(&mut self, message: Message) {
+        match self.messages[self.start..].last_mut().filter(|last| last.role == message.role) {
+            Some(last) => last.content.extend(message.content),
+            None => self.messages.push(message),
+        }
+    }
+
+    /// Notes a call that was sent the messages before `end`.
+    pub(super) fn call(&mut self, end: usize, record: Record) -> anyhow::Result<()> {
+        let prompt = self.start.min(end)..end;
+        ensure!(prompt.len() <= MAX_MESSAGES, "a prompt has more than {MAX_MESSAGES} messages");
+        check(&record.usage)?;
+        self.calls.push((prompt, record));
+        Ok(())
+    }
+
+    /// Replaces the counts of the latest call.
+    pub(super) fn recount(&mut self, usage: Usage) -> anyhow::Result<()> {
+        check(&usage)?;
+        self.calls.last_mut().into_iter().for_each(|(_, record)| record.usage = usage);
+        Ok(())
+    }
+
+    /// Forgets the calls that have no counts.
+    pub(super) fn drop_uncounted(&mut self) {
+        self.calls.retain(|(_, record)| record.usage.input_tokens.is_some());
+    }
+
+    /// Leaves the messages so far out of later prompts.
+    pub(super) fn compact(&mut self) {
+        self.start = self.messages.len();
+    }
+
+    /// The conversation, if a model was called in it.
+    pub(super) fn finish(self) -> Option<Conversation> {
+        let Self { name, metadata, settings, messages, calls, .. } = self;
+        let mut turns: Vec<Turn> = Vec::new();
+        for (prompt, Record { usage, at, cost }) in calls {
+            let last = turns.last();
+            let extended = last.filter(|it| it.prompt.start == prompt.start);
+            let input = usage.input_tokens.unwrap_or_else(|| match extended {
+                Some(last) => {
+                    let added = messages.get(last.prompt.end..prompt.end).unwrap_or_default();
+                    last.tokens.input + size(added)
+                }
+                None => estimate(&settings) + size(&messages[prompt.clone()]),
+            });
+            let hit = extended.map_or(0, |last| last.tokens.input.saturating_sub(MISSED_TOKENS));
+            let reply = reply_at(&messages, prompt.end).map(std::slice::from_ref);
+            let tokens = Tokens {
+                input,
+                cached: usage.cached_input_tokens.unwrap_or(hit).min(input),
+                written: usage.cache_write_tokens,
+                output: usage.output_tokens.unwrap_or_else(|| size(reply.unwrap_or_default())),
+            };
+            let counts = [usage.input_tokens, usage.cached_input_tokens, usage.output_tokens];
+            let at = at.unwrap_or(last.map_or(UNIX_EPOCH, |last| last.at + TURN_TIME));
+            let is_estimated = counts.contains(&None);
+            turns.push(Turn { prompt, tokens, is_estimated, at, recorded_cost: cost });
+        }
+        (!turns.is_empty()).then_some(Conversation { name, turns, metadata, settings, messages })
+    }
+}
+
+/// The tokens of a request that nobody has counted.
+pub(super) fn estimate(request: &LlmRequest) -> u64 {
+    (request.estimated_tokens() as f64 * TOKEN_FACTOR).round() as u64
+}
+
+fn size(messages: &[Message]) -> u64 {
+    estimate(&LlmRequest { messages: messages.to_vec(), ..LlmRequest::default() })
+}
+
+fn reply_at(messages: &[Message], at: usize) -> Option<&Message> {
+    messages.get(at).filter(|message| message.role == Role::Assistant)
+}
+
+fn check(usage: &Usage) -> anyhow::Result<()> {
+    let Usage { input_tokens, cached_input_tokens, cache_write_tokens, output_tokens, .. } = *usage;
+    let counts = [input_tokens, cached_input_tokens, cache_write_tokens, output_tokens];
+    ensure!(
+        counts.iter().all(|it| *it <= Some(MAX_TOKENS)),
+        "a count is above {MAX_TOKENS} tokens"
+    );
+    let cached = cached_input_tokens.unwrap_or(0) + cache_write_tokens.unwrap_or(0);
+    ensure!(
+        input_tokens.is_none_or(|input| cached <= input),
+        "more tokens are cached than the prompt has; count the cached ones in the prompt too"
+    );
+    Ok(())
+}

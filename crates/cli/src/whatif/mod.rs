@@ -1,0 +1,98 @@
+//! `switchyard whatif`.
+
+mod conversation;
+mod page;
+mod progress;
+mod read;
+mod replay;
+mod report;
+mod summary;
+mod tally;
+
+use std::io::{ErrorKind::BrokenPipe, Write, stdout};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use switchyard_server::{Config, Route};
+
+use self::progress::Progress;
+use self::read::{Found, Reader};
+use self::report::Report;
+use self::summary::Summary;
+use crate::source::Source;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Transcripts of Claude Code or Codex, JSON Lines of conversations, or folders of them. `-`
+    /// reads standard input
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    source: Source,
+    /// A route to replay, in place of all. May be repeated
+    #[arg(long = "route", value_name = "ID")]
+    routes: Vec<String>,
+    /// Print JSON in place of the table
+    #[arg(long)]
+    json: bool,
+    /// Also write a page with charts to this file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let routes = chosen(&args.source.load_without_keys()?, &args.routes)?;
+    let report = replay_all(&args.paths, &routes)?;
+    let summary = Summary::of(&report);
+    if let Some(path) = &args.html {
+        std::fs::write(path, page::render(&report, &summary))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let text = if args.json { serde_json::to_string_pretty(&report)? } else { summary.to_string() };
+    match writeln!(stdout(), "{text}") {
+        // Whoever reads the output, such as `head`, has seen enough.
+        Err(error) if error.kind() == BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
+}
+
+fn chosen(config: &Config, ids: &[String]) -> anyhow::Result<Vec<Arc<Route>>> {
+    let known: Vec<_> = config.routes().iter().map(|route| route.id()).collect();
+    for id in ids {
+        let is_known = known.contains(&id.as_str());
+        ensure!(is_known, "no route has the id `{id}`; the routes are: {}", known.join(", "));
+    }
+    let is_chosen = |route: &&Arc<Route>| ids.is_empty() || ids.iter().any(|id| id == route.id());
+    Ok(config.routes().iter().filter(is_chosen).cloned().collect())
+}
+
+fn replay_all(paths: &[PathBuf], routes: &[Arc<Route>]) -> anyhow::Result<Report> {
+    let files = read::files(paths)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+    let (mut reader, mut report) = (Reader::default(), Report::new(routes));
+    let mut progress = Progress::new(files.len());
+    for file in &files {
+        progress.next_file();
+        reader.read(file, |found| {
+            match found {
+                Found::Conversation(conversation) => {
+                    runtime.block_on(report.add(&conversation))?;
+                    progress.replayed(conversation.turns.len());
+                }
+                Found::Skipped(why) => {
+                    progress.skipped(&why);
+                    report.skipped.push(why);
+                }
+            }
+            Ok(())
+        })?;
+    }
+    progress.finish();
+    ensure!(
+        report.turns > 0,
+        "no model's reply was found; give transcripts of Claude Code (~/.claude/projects) or Codex \
+         (~/.codex/sessions), or JSON Lines with the `messages` of one conversation on each line"
+    );
+    Ok(report.finish(reader.unreplayed()))
+}

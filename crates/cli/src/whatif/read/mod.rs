@@ -1,0 +1,153 @@
+//! Finds conversations in files. Each line is recognised by itself, so files may be joined.
+
+mod claude;
+mod codex;
+mod trajectory;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use switchyard_protocol::{LlmRequest, WireFormat};
+use switchyard_translation::TranslationEngine;
+
+use self::claude::ClaudeCode;
+use self::codex::Codex;
+use super::conversation::{Conversation, Recording};
+use super::tally::Totals;
+use crate::lines::{Line, Lines};
+
+const ENDINGS: [&str; 3] = [".jsonl", ".jsonl.gz", ".ndjson"];
+
+pub(super) enum Found {
+    Conversation(Box<Conversation>),
+    /// A line that was not understood: its file, its number, and why.
+    Skipped(String),
+}
+
+/// Remembers enough across files to count a call once, though a fork has copied it.
+#[derive(Default)]
+pub(super) struct Reader {
+    engine: TranslationEngine,
+    claude: ClaudeCode,
+    codex: Codex,
+}
+
+/// What tells the kinds of line apart.
+#[derive(Deserialize)]
+#[serde(expecting = "a JSON object")]
+struct Outline {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    payload: Option<IgnoredAny>,
+    messages: Option<IgnoredAny>,
+}
+
+impl Reader {
+    pub(super) fn read(
+        &mut self,
+        path: &Path,
+        mut take: impl FnMut(Found) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let found = |it: Recording| it.finish().map(|it| Found::Conversation(Box::new(it)));
+        for line in Lines::open(path)? {
+            match line.and_then(|line| self.line(&line)) {
+                Ok(ended) => ended.and_then(found).into_iter().try_for_each(&mut take)?,
+                Err(error) => take(Found::Skipped(format!("{error:#}")))?,
+            }
+        }
+        let open = self.claude.end_file().chain(self.codex.end_thread());
+        open.filter_map(found).try_for_each(take)
+    }
+
+    /// The tokens of calls that an agent counted, but left no record of.
+    pub(super) fn unreplayed(&self) -> Totals {
+        self.claude.unrecorded()
+    }
+
+    /// The conversation that ends with `line`, if one does.
+    fn line(&mut self, line: &Line<'_>) -> anyhow::Result<Option<Recording>> {
+        let engine = &self.engine;
+        let outline = line.parse().map_err(|error| match line.parse::<Vec<IgnoredAny>>() {
+            Ok(_) => line.mistake("it is a JSON array; write one JSON object on each line"),
+            Err(_) => error,
+        });
+        let ended = match outline? {
+            Outline { kind: Some(kind), .. } if claude::is_bookkeeping(&kind) => Ok(None),
+            Outline { kind: Some(kind), payload: Some(_), .. } => {
+                self.codex.read(engine, &kind, &line.parse()?)
+            }
+            Outline { messages: Some(_), .. } => trajectory::read(engine, line.parse()?).map(Some),
+            Outline { kind: Some(kind), .. } => {
+                self.claude.read(engine, &kind, &line.parse()?).map(|()| None)
+            }
+            _ => Err(anyhow!("it has neither `messages` nor the `type` of a transcript's line")),
+        };
+        ended.map_err(|error| line.mistake(error))
+    }
+}
+
+/// The files that `paths` name or hold, each once.
+pub(super) fn files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    for path in paths {
+        collect(path, &mut files, &mut seen)?;
+    }
+    ensure!(!files.is_empty(), "there is no `.jsonl` file in {}", paths[0].display());
+    Ok(files)
+}
+
+fn collect(
+    path: &Path,
+    files: &mut Vec<PathBuf>,
+    seen: &mut HashSet<PathBuf>,
+) -> anyhow::Result<()> {
+    // This also ends a circle of links.
+    if !seen.insert(path.canonicalize().unwrap_or_else(|_| path.into())) {
+        return Ok(());
+    }
+    let unreadable = || format!("cannot read {}", path.display());
+    if path == "-" || !path.metadata().with_context(unreadable)?.is_dir() {
+        files.push(path.into());
+        return Ok(());
+    }
+    let entries = path.read_dir().and_then(|entries| entries.map(|it| Ok(it?.path())).collect());
+    let mut entries: Vec<PathBuf> = entries.with_context(unreadable)?;
+    entries.sort();
+    let is_wanted = |entry: &&PathBuf| {
+        let name = entry.to_string_lossy().to_lowercase();
+        entry.is_dir() || ENDINGS.iter().any(|ending| name.ends_with(ending))
+    };
+    entries.iter().filter(is_wanted).try_for_each(|entry| collect(entry, files, seen))
+}
+
+fn decode(
+    engine: &TranslationEngine,
+    format: WireFormat,
+    body: String,
+) -> anyhow::Result<LlmRequest> {
+    let request = engine.decode_request(&format.id(), body.into())?.llm_request;
+    Ok(LlmRequest { preservation: Default::default(), ..request })
+}
+
+fn parse<'a, T: Deserialize<'a>>(name: &str, json: &'a RawValue) -> anyhow::Result<T> {
+    serde_json::from_str(json.get()).map_err(|error| {
+        let said = error.to_string();
+        anyhow!("in `{name}`, {:.200}", said.rsplit_once(" at line ").map_or(&*said, |it| it.0))
+    })
+}
+
+fn time(timestamp: Option<&str>) -> anyhow::Result<Option<SystemTime>> {
+    match timestamp.map(humantime::parse_rfc3339_weak).transpose() {
+        Ok(time) => Ok(time),
+        Err(_) => bail!("the `timestamp` is not a UTC time such as 2026-01-31T09:30:00Z"),
+    }
+}
+
+fn unknown(kind: &str) -> anyhow::Error {
+    anyhow!("the type `{:.80}` is not known", kind.escape_debug().to_string())
+}

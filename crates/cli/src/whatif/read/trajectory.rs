@@ -1,0 +1,93 @@
+//! A line that holds a whole conversation: OpenAI Chat `messages`, and perhaps a `usage` for each
+//! reply.
+
+use anyhow::{Context, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use switchyard_protocol::{Role, Usage, WireFormat};
+use switchyard_translation::TranslationEngine;
+
+use super::{decode, parse};
+use crate::whatif::conversation::{Record, Recording};
+
+/// The gateway lets other roles through, and a misspelt `assistant` would then go unpriced.
+const ROLES: [&str; 6] = ["system", "developer", "user", "assistant", "tool", "function"];
+
+#[derive(Deserialize)]
+pub(super) struct Row<'a> {
+    #[serde(default)]
+    id: Value,
+    #[serde(borrow)]
+    messages: &'a RawValue,
+    tools: Option<&'a RawValue>,
+    usage: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Speaker {
+    role: String,
+}
+
+/// Counts may be written as `1531.0`, as tables do once a column has a gap.
+#[derive(Default, Deserialize)]
+#[serde(expecting = "an object with `prompt_tokens`, `cached_tokens` and `completion_tokens`")]
+struct Counts {
+    prompt_tokens: Option<f64>,
+    cached_tokens: Option<f64>,
+    completion_tokens: Option<f64>,
+    cost: Option<f64>,
+}
+
+pub(super) fn read(engine: &TranslationEngine, row: Row<'_>) -> anyhow::Result<Recording> {
+    let (messages, tools) = (row.messages, row.tools.map_or("[]", RawValue::get));
+    let body = format!(r#"{{"messages":{messages},"tools":{tools}}}"#);
+    let name = match row.id {
+        Value::String(id) => id,
+        Value::Null => "unnamed".into(),
+        id => id.to_string(),
+    };
+    let mut recording = Recording::of_agent(&name, None);
+    recording.settings = decode(engine, WireFormat::OpenAiChat, body)?;
+    recording.messages = std::mem::take(&mut recording.settings.messages);
+    for Speaker { role } in parse::<Vec<_>>("messages", messages)? {
+        let shown = || format!("{role:.40}");
+        ensure!(
+            ROLES.contains(&&*role),
+            "the role {:?} is not one of {}",
+            shown(),
+            ROLES.join(", ")
+        );
+    }
+
+    let roles = recording.messages.iter().map(|message| message.role).enumerate();
+    let replies: Vec<_> = roles.filter(|(_, role)| *role == Role::Assistant).collect();
+    ensure!(!replies.is_empty(), "its `messages` have no reply of an `assistant` to price");
+    let usage = row.usage.map(|usage| parse::<Vec<Option<Counts>>>("usage", usage));
+    let usage = usage.transpose()?.unwrap_or_default();
+    ensure!(
+        usage.is_empty() || usage.len() == replies.len(),
+        "`usage` has {} entries for {} assistant messages; write null for one that is not known",
+        usage.len(),
+        replies.len()
+    );
+    let mut usage = usage.into_iter();
+    for (number, (at, _)) in (1..).zip(replies) {
+        let record = record(&usage.next().flatten().unwrap_or_default());
+        let noted = record.and_then(|record| recording.call(at, record));
+        noted.with_context(|| format!("at reply {number}"))?;
+    }
+    Ok(recording)
+}
+
+fn record(counts: &Counts) -> anyhow::Result<Record> {
+    let Counts { prompt_tokens, cached_tokens, completion_tokens, cost } = *counts;
+    let tokens = [prompt_tokens, cached_tokens, completion_tokens];
+    let is_whole = |count: &f64| *count >= 0.0 && count.fract() == 0.0;
+    ensure!(tokens.iter().flatten().all(is_whole), "a count of tokens is negative or not whole");
+    ensure!(cost.is_none_or(|cost| cost >= 0.0), "the `cost` is negative");
+    let mut usage = Usage::default();
+    [usage.input_tokens, usage.cached_input_tokens, usage.output_tokens] =
+        tokens.map(|count| count.map(|count| count as u64));
+    Ok(Record { usage, at: None, cost })
+}

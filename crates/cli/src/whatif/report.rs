@@ -1,0 +1,155 @@
+//! The results, in the shape that `--json` prints.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Context;
+use serde::Serialize;
+use switchyard_libsy::Price;
+use switchyard_protocol::ModelId;
+use switchyard_server::Route;
+
+use super::conversation::{Conversation, Tokens, Turn};
+use super::replay;
+use super::tally::{Stay, Tally, Totals};
+
+const CAVEAT: &str = "This prices the same turns on other models. It cannot know how another model \
+    would have answered: it may need more turns or fewer, or fail where this one succeeded.";
+
+#[derive(Default, Serialize)]
+pub(super) struct Report {
+    version: u32,
+    pub(super) caveat: &'static str,
+    pub(super) conversations: u64,
+    pub(super) turns: u64,
+    /// The turns for which at least one count of tokens is an estimate.
+    pub(super) estimated_turns: u64,
+    pub(super) tokens: Totals,
+    /// The part of `tokens` that belongs to no recorded turn, and so is in no cost.
+    pub(super) unreplayed_tokens: Totals,
+    /// The sum of the costs that the files state, and the turns that state one.
+    pub(super) recorded_cost: f64,
+    pub(super) turns_with_recorded_cost: u64,
+    pub(super) baselines: Vec<Baseline>,
+    pub(super) routes: Vec<RouteReport>,
+    /// What was not understood, each with its file and line.
+    pub(super) skipped: Vec<String>,
+    pub(super) by_conversation: Vec<ConversationReport>,
+}
+
+/// One target answering every turn.
+#[derive(Serialize)]
+pub(super) struct Baseline {
+    pub(super) target: ModelId,
+    pub(super) model: String,
+    pub(super) cost: Option<f64>,
+    #[serde(skip)]
+    price: Option<Price>,
+}
+
+#[derive(Serialize)]
+pub(super) struct RouteReport {
+    pub(super) route: String,
+    /// Its target with the highest list price, which its saving is measured against.
+    pub(super) baseline: Option<ModelId>,
+    /// These two differ only by what a judge says.
+    pub(super) low: Tally,
+    pub(super) high: Tally,
+    #[serde(skip)]
+    replayed: Arc<Route>,
+}
+
+#[derive(Serialize)]
+pub(super) struct ConversationReport {
+    pub(super) name: String,
+    pub(super) turns: u64,
+    /// In the order of the report's routes.
+    pub(super) routes: Vec<Course>,
+}
+
+/// How one conversation went on one route.
+#[derive(Serialize)]
+pub(super) struct Course {
+    route: String,
+    pub(super) low_cost: Option<f64>,
+    high_cost: Option<f64>,
+    /// Those of the cheapest replay.
+    pub(super) stays: Vec<Stay>,
+}
+
+impl Report {
+    pub(super) fn new(routes: &[Arc<Route>]) -> Self {
+        let upstreams = routes.iter().flat_map(|route| route.client().upstreams());
+        let targets: BTreeMap<_, _> = upstreams.map(|it| (it.name(), it.config())).collect();
+        let baselines = targets.into_iter().map(|(name, config)| Baseline {
+            target: name.clone(),
+            model: config.id.to_string(),
+            cost: config.price.map(|_| 0.0),
+            price: config.price,
+        });
+        let baselines = baselines.collect();
+        let routes = routes.iter().map(|route| RouteReport {
+            route: route.id().into(),
+            baseline: None,
+            low: Tally::default(),
+            high: Tally::default(),
+            replayed: route.clone(),
+        });
+        Self { version: 1, caveat: CAVEAT, baselines, routes: routes.collect(), ..Self::default() }
+    }
+
+    pub(super) async fn add(&mut self, conversation: &Conversation) -> anyhow::Result<()> {
+        let (name, mut routes) = (conversation.name.clone(), Vec::new());
+        for report in &mut self.routes {
+            let route = report.route.clone();
+            let [low, high] = replay::range(&report.replayed, conversation)
+                .await
+                .with_context(|| format!("the route `{route}` fails on {name:?}"))?;
+            report.low.add(&low.tally);
+            report.high.add(&high.tally);
+            let (low_cost, high_cost) = (low.tally.cost, high.tally.cost);
+            routes.push(Course { route, low_cost, high_cost, stays: low.stays });
+        }
+        conversation.turns.iter().for_each(|turn| self.count(turn));
+        self.conversations += 1;
+        let turns = conversation.turns.len() as u64;
+        self.by_conversation.push(ConversationReport { name, turns, routes });
+        Ok(())
+    }
+
+    /// Settles the baselines, now that it is known which targets only judge.
+    pub(super) fn finish(mut self, unreplayed: Totals) -> Self {
+        self.tokens = self.tokens.plus(unreplayed);
+        self.unreplayed_tokens = unreplayed;
+        let routes = &mut self.routes;
+        self.baselines.retain(|baseline| routes.iter().any(|it| it.offers(&baseline.target)));
+        // Not by cost, as a target without a cache discount can cost more than the capable one.
+        let listed = |it: &Baseline| it.price.map_or(0.0, |price| price.input + price.output);
+        self.baselines.sort_by(|a, b| listed(b).total_cmp(&listed(a)));
+        for route in routes {
+            let dearest = self.baselines.iter().find(|baseline| route.offers(&baseline.target));
+            route.baseline = dearest.map(|baseline| baseline.target.clone());
+        }
+        self
+    }
+
+    fn count(&mut self, turn: &Turn) {
+        self.turns += 1;
+        self.estimated_turns += u64::from(turn.is_estimated);
+        let Tokens { input, cached: cached_input, written, output } = turn.tokens;
+        let cache_write = written.unwrap_or(0);
+        self.tokens = self.tokens.plus(Totals { input, cached_input, cache_write, output });
+        self.recorded_cost += turn.recorded_cost.unwrap_or(0.0);
+        self.turns_with_recorded_cost += u64::from(turn.recorded_cost.is_some());
+        let usage = replay::usage(turn.tokens, 0);
+        for Baseline { cost, price, .. } in &mut self.baselines {
+            *cost = cost.zip(*price).map(|(sum, price)| sum + price.cost(&usage));
+        }
+    }
+}
+
+impl RouteReport {
+    pub(super) fn offers(&self, target: &ModelId) -> bool {
+        self.low.candidates.contains(target) || self.high.candidates.contains(target)
+    }
+}

@@ -1,0 +1,166 @@
+//! The results in words, for the terminal and for the page.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+
+use super::report::{Report, RouteReport};
+use super::tally::{Tally, Totals};
+
+pub(super) const COLUMNS: [&str; 7] =
+    ["Route", "Cost", "Saving", "Turns by model", "Switches", "Lost cache", "Moves down"];
+
+pub(super) struct Summary {
+    pub(super) heading: String,
+    /// The routes, and then the baselines.
+    pub(super) rows: Vec<[String; COLUMNS.len()]>,
+    pub(super) notes: Vec<String>,
+}
+
+impl Summary {
+    pub(super) fn of(report: &Report) -> Self {
+        let tokens = &report.tokens;
+        let heading = format!(
+            "{}, {}: {} prompt tokens ({} cached) and {} reply tokens",
+            counted(report.conversations, "conversation"),
+            counted(report.turns, "turn"),
+            grouped(tokens.input),
+            percent(tokens.cached_input as f64 / tokens.input.max(1) as f64),
+            grouped(tokens.output),
+        );
+        let baselines = report.baselines.iter().map(|baseline| {
+            let mut row: [String; COLUMNS.len()] = Default::default();
+            row[0] = format!("always {}", baseline.target);
+            row[1] = dollars(baseline.cost);
+            row
+        });
+        let rows = report.routes.iter().map(|route| row(report, route)).chain(baselines).collect();
+        Self { heading, rows, notes: notes(report) }
+    }
+}
+
+impl Display for Summary {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(out, "{}\n", self.heading)?;
+        let header = COLUMNS.map(String::from);
+        let rows = || [&header].into_iter().chain(&self.rows);
+        let width = |column: usize| rows().map(|row| row[column].chars().count()).max();
+        for row in rows() {
+            let cells = row.iter().enumerate().map(|(column, cell)| {
+                format!("{cell:width$}", width = width(column).unwrap_or_default())
+            });
+            writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+        }
+        write!(out, "\n{}", self.notes.join("\n"))
+    }
+}
+
+fn row(report: &Report, route: &RouteReport) -> [String; COLUMNS.len()] {
+    let both = |read: &dyn Fn(&Tally) -> f64| [read(&route.low), read(&route.high)];
+    let count =
+        |read: fn(&Tally) -> u64| span(both(&|it| read(it) as f64), |it| grouped(it as u64));
+    let costs = route.low.cost.zip(route.high.cost).map(<[f64; 2]>::from);
+    let baseline = report.baselines.iter().find(|it| Some(&it.target) == route.baseline.as_ref());
+    let saving = costs.zip(baseline).and_then(|(costs, baseline)| {
+        let whole = baseline.cost.filter(|cost| *cost > 0.0)?;
+        Some(format!("{} vs {}", span(costs.map(|it| 1.0 - it / whole), percent), baseline.target))
+    });
+    let shares = report.baselines.iter().filter_map(|baseline| {
+        let shares = both(&|it| it.turns_of(&baseline.target) as f64 / report.turns as f64);
+        (shares != [0.0; 2]).then(|| format!("{} {}", baseline.target, span(shares, percent)))
+    });
+    let lost = match costs {
+        Some(_) => span(both(&|it| it.lost_cache_cost), |it| dollars(Some(it))),
+        None => count(|it| it.lost_cache_tokens) + " tokens",
+    };
+    let (made, withheld) = (count(|it| it.moves_down_made), count(|it| it.moves_down_withheld));
+    let is_weighed = made != "0" || withheld != "0";
+    [
+        route.route.clone(),
+        costs.map_or(dollars(None), |costs| span(costs, |it| dollars(Some(it)))),
+        saving.unwrap_or_default(),
+        shares.collect::<Vec<_>>().join(", "),
+        count(|it| it.switches),
+        lost,
+        if is_weighed { format!("{made} made, {withheld} withheld") } else { String::new() },
+    ]
+}
+
+fn notes(report: &Report) -> Vec<String> {
+    let tallies = || report.routes.iter().flat_map(|route| [&route.low, &route.high]);
+    let mut notes = vec![report.caveat.to_owned()];
+    if tallies().any(|tally| tally.judgements > tally.unknown_verdicts) {
+        notes.push(
+            "No judge was called. A range runs from the cheapest verdicts to the dearest, and \
+             includes what the judge would cost."
+                .into(),
+        );
+    }
+    for RouteReport { route, .. } in report.routes.iter().filter(|it| it.low.unknown_verdicts > 0) {
+        notes.push(format!(
+            "No verdict could be made up for the schema of `{route}`, so it is priced as if its \
+             judge always failed."
+        ));
+    }
+    let called = tallies().flat_map(|tally| &tally.models).map(|it| (&it.target, it.cost));
+    let targets = called.chain(report.baselines.iter().map(|it| (&it.target, it.cost)));
+    let unpriced: BTreeSet<_> = targets.filter(|it| it.1.is_none()).map(|it| it.0).collect();
+    notes.extend(unpriced.iter().map(|target| {
+        format!(
+            "The target `{target}` has no price. Give it `price = {{ input = 0, output = 0 }}`, \
+             with its dollars for a million tokens."
+        )
+    }));
+    if report.estimated_turns > 0 {
+        let turns = counted(report.estimated_turns, "turn");
+        notes.push(format!("Tokens are estimated for {turns} without a recorded usage."));
+    }
+    let Totals { input, output, .. } = report.unreplayed_tokens;
+    if input > 0 {
+        notes.push(format!(
+            "{} prompt and {} reply tokens are in no cost. Claude Code counted them, for calls such \
+             as compactions, and left nothing to replay.",
+            grouped(input),
+            grouped(output),
+        ));
+    }
+    if report.turns_with_recorded_cost > 0 {
+        let turns = counted(report.turns_with_recorded_cost, "turn");
+        let cost = dollars(Some(report.recorded_cost));
+        notes.push(format!("The files record a cost of {cost} for {turns}."));
+    }
+    if !report.skipped.is_empty() {
+        let lines = counted(report.skipped.len() as u64, "line");
+        notes.push(format!("Skipped: {lines}. `--json` lists each, with the cause."));
+    }
+    notes
+}
+
+/// A range, from low to high, or one value if both ends read alike.
+fn span([a, b]: [f64; 2], show: impl Fn(f64) -> String) -> String {
+    let (low, high) = (show(a.min(b)), show(a.max(b)));
+    if low == high { low } else { format!("{low} to {high}") }
+}
+
+pub(super) fn dollars(amount: Option<f64>) -> String {
+    match amount {
+        None => "no price".into(),
+        Some(amount) if amount > 0.0 && amount < 0.1 => format!("${amount:.4}"),
+        Some(amount) => format!("${amount:.2}"),
+    }
+}
+
+pub(super) fn percent(share: f64) -> String {
+    // Adding zero turns a negative zero into a plain one.
+    format!("{:.1}%", (share * 1000.0).round() / 10.0 + 0.0)
+}
+
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}

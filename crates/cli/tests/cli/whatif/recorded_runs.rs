@@ -1,0 +1,94 @@
+//! The figures of `docs/whatif.md`, on the runs in the folder that `ROUTING_DATA` names.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use flate2::read::GzDecoder;
+
+use super::*;
+
+/// Those with a usage and a cost for every call.
+fn runs() -> Option<Vec<Value>> {
+    let Some(folder) = std::env::var_os("ROUTING_DATA") else {
+        eprintln!("skipped, as ROUTING_DATA is not set");
+        return None;
+    };
+    let file = std::fs::File::open(Path::new(&folder).join("trajectories.jsonl.gz")).unwrap();
+    let lines = BufReader::new(GzDecoder::new(file)).lines();
+    let runs = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    Some(runs.filter(|run| usage(run).all(|call| call["cost"].is_number())).collect())
+}
+
+fn usage(run: &Value) -> impl Iterator<Item = &Value> {
+    run["usage"].as_array().unwrap().iter()
+}
+
+fn at_recorded_prices(runs: &[Value]) -> Value {
+    let targets =
+        TARGETS.replace("10, cached_input = 1, output = 50", "2, cached_input = 0.2, output = 12");
+    let config = targets + "routes.main = { id = 'main', type = 'passthrough', target = 'big' }";
+    Folder::new("").with("config.toml", config).with_lines("in/runs.jsonl", runs).report()
+}
+
+#[test]
+fn the_recorded_usage_gives_the_recorded_cost() {
+    let Some(runs) = runs() else { return };
+    let report = at_recorded_prices(&runs);
+    assert_eq!([&report["conversations"], &report["estimated_turns"]], [147, 0]);
+    assert_near(&report["routes"][0]["low"]["cost"], 66.28, 0.005);
+    assert_near(&report["recorded_cost"], 66.28, 0.005);
+}
+
+#[test]
+fn the_estimates_hold_on_runs_that_they_were_not_fitted_on() {
+    let Some(mut runs) = runs() else { return };
+    runs.retain(|run| run["split"] == "dev");
+    let sum = |name: &str| runs.iter().flat_map(usage).map(|it| it[name].as_f64().unwrap()).sum();
+    let [cost, cached, prompt]: [f64; 3] = ["cost", "cached_tokens", "prompt_tokens"].map(sum);
+    let bare: Vec<_> = runs.iter().map(|run| json!({"messages": run["messages"]})).collect();
+    let report = at_recorded_prices(&bare);
+    assert_eq!(report["estimated_turns"], report["turns"]);
+    assert_near(&report["routes"][0]["low"]["cost"], cost, cost / 10.0);
+    let input = report["tokens"]["input"].as_f64().unwrap();
+    assert_near(&report["tokens"]["cached_input"], input * cached / prompt, input * 0.05);
+}
+
+/// The rows of the manual's last table.
+fn compare_cache_aware_switching(runs: &[Value]) -> [String; 3] {
+    let folder = Folder::new("").with("config.toml", example("toml"));
+    let report = folder.with_lines("in/runs.jsonl", runs).report();
+    let figure = |route: usize, name: &str| report["routes"][route]["low"][name].as_f64().unwrap();
+    assert!(figure(1, "moves_down_made") > 0.0 && figure(3, "moves_down_withheld") > 0.0);
+    [(0, 1), (2, 3), (4, 5)].map(|(plain, aware)| {
+        let route = &report["routes"][plain];
+        let (name, capable) = (route["route"].as_str().unwrap(), &route["baseline"]);
+        for run in report["by_conversation"].as_array().unwrap() {
+            let mut turns = course(run, plain).into_iter().zip(course(run, aware));
+            assert!(turns.all(|(plain, aware)| plain != *capable || aware == *capable), "{name}");
+        }
+        let mut baselines = report["baselines"].as_array().unwrap().iter();
+        let alone =
+            baselines.find(|it| it["target"] == *capable).unwrap()["cost"].as_f64().unwrap();
+        let [made, withheld] =
+            ["moves_down_made", "moves_down_withheld"].map(|it| figure(aware, it));
+        let [plain, aware] = [plain, aware].map(|route| figure(route, "cost"));
+        assert!(aware <= plain, "{name}: {aware} is above {plain}");
+        format!("| `{name}` | ${alone:.2} | ${plain:.2} | ${aware:.2} | {made} | {withheld} |")
+    })
+}
+
+#[test]
+fn cache_aware_switching_costs_no_more_and_delays_no_escalation() {
+    let Some(mut runs) = runs() else { return };
+    runs.retain(|run| run["split"] == "dev");
+    compare_cache_aware_switching(&runs);
+}
+
+#[test]
+#[ignore = "takes a minute in a debug build"]
+fn the_manual_has_the_costs_of_cache_aware_switching_on_all_runs() {
+    let Some(runs) = runs() else { return };
+    for row in compare_cache_aware_switching(&runs) {
+        assert!(MANUAL.contains(&row), "{row}");
+    }
+}

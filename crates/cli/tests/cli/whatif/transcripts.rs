@@ -1,0 +1,196 @@
+//! The files that are read. `conformance/agents` tries those of the real agents.
+
+use super::*;
+
+fn totals(report: &Value) -> [u64; 6] {
+    let tokens = ["input", "cached_input", "cache_write", "output"].map(|it| &report["tokens"][it]);
+    let [a, b, c, d] = tokens;
+    [&report["conversations"], &report["turns"], a, b, c, d].map(|it| it.as_u64().unwrap())
+}
+
+fn claude(uuid: &str, message: Value) -> Value {
+    let time = "2026-01-31T09:30:00.000Z";
+    json!({"type": message["role"], "sessionId": "s", "uuid": uuid, "timestamp": time, "message": message})
+}
+
+fn claude_reply(uuid: &str, id: &str, block: Value, output: u64) -> Value {
+    let usage = json!({"input_tokens": 5, "cache_read_input_tokens": 1000,
+        "cache_creation_input_tokens": 200, "output_tokens": output});
+    claude(uuid, json!({"role": "assistant", "id": id, "content": [block], "usage": usage}))
+}
+
+/// Two replies, the first with the result of one call before the line of its second.
+fn claude_session() -> Vec<Value> {
+    let call =
+        |id| json!({"type": "tool_use", "id": id, "name": "Bash", "input": {"command": "make"}});
+    let result = |id, text| {
+        let block = json!({"type": "tool_result", "tool_use_id": id, "content": text});
+        claude(id, json!({"role": "user", "content": [block]}))
+    };
+    vec![
+        json!({"type": "queue-operation", "sessionId": "s", "content": "Build it."}),
+        claude("u1", json!({"role": "user", "content": "Build it."})),
+        claude_reply("a1", "m1", call("c1"), 1),
+        result("c1", "fine"),
+        claude_reply("a2", "m1", call("c2"), 40),
+        result("c2", "out of memory"),
+        claude_reply("a3", "m2", json!({"type": "text", "text": "It failed."}), 7),
+    ]
+}
+
+#[test]
+fn claude_codes_replies_count_once_however_often_they_are_written() {
+    let mut lines = claude_session();
+    let notice = json!({"role": "assistant", "model": "<synthetic>", "content": []});
+    lines.extend([lines[2].clone(), claude("a4", notice)]);
+    let mut fork = claude_session();
+    fork.push(claude("u2", json!({"role": "user", "content": "Again."})));
+    fork.push(claude_reply("a5", "m3", json!({"type": "text", "text": "No."}), 3));
+    fork.iter_mut().for_each(|line| line["sessionId"] = "fork".into());
+
+    let folder = Folder::new(AUTO).with_lines("in/a.jsonl", &lines);
+    let report = folder.report();
+    assert_eq!(totals(&report), [1, 2, 2410, 2000, 400, 47]);
+    assert_eq!(course(&report["by_conversation"][0], 0), ["small", "big"]);
+    let report = folder.with_lines("in/deeper/b.jsonl", &fork).report();
+    assert_eq!((totals(&report), &report["skipped"]), ([2, 3, 3615, 3000, 600, 50], &json!([])));
+}
+
+#[test]
+fn a_lost_cache_is_written_again_at_the_price_of_writing() {
+    let targets = TARGETS.replace("output = 50", "output = 50, cache_write = 12.5");
+    let folder = Folder::new("").with("config.toml", targets + AUTO);
+    let report = folder.with_lines("in/a.jsonl", &claude_session()).report();
+    assert_near(&report["routes"][0]["low"]["lost_cache_cost"], 0.0115, 1e-9);
+}
+
+#[test]
+fn a_sub_agent_takes_the_route_for_sub_agents() {
+    let routes = "routes.main = { id = 'main', type = 'passthrough', target = 'big', \
+        subagents = { type = 'passthrough', target = 'small' } }";
+    let mut child = claude_session();
+    child.iter_mut().for_each(|line| (line["agentId"], line["uuid"]) = ("x".into(), Value::Null));
+    let report =
+        Folder::new(routes).with_lines("in/a.jsonl", &[claude_session(), child].concat()).report();
+    let courses = [0, 1].map(|at| course(&report["by_conversation"][at], 0));
+    assert_eq!(courses, [["big"; 2], ["small"; 2]]);
+}
+
+fn codex(kind: &str, payload: Value) -> Value {
+    json!({"timestamp": "2026-01-31T09:30:00.000Z", "type": kind, "payload": payload})
+}
+
+fn token_count(turn: u64) -> Value {
+    let counts = |turns| json!({"input_tokens": 1000 * turns, "cached_input_tokens": 600 * turns, "output_tokens": 9 * turns});
+    let info = json!({"last_token_usage": counts(1), "total_token_usage": counts(turn)});
+    codex("event_msg", json!({"type": "token_count", "info": info}))
+}
+
+/// The start, the task, a call, its result and the answer.
+fn codex_items() -> [Value; 5] {
+    let items = [
+        json!({"type": "message", "role": "user", "content": "Build it."}),
+        json!({"type": "function_call", "call_id": "c", "name": "shell", "arguments": r#"{"command": "make"}"#}),
+        json!({"type": "function_call_output", "call_id": "c", "output": "out of memory"}),
+        json!({"type": "message", "role": "assistant", "content": "It failed."}),
+    ];
+    let [task, call, result, answer] = items.map(|item| codex("response_item", item));
+    [codex("session_meta", json!({"id": "t", "source": "cli"})), task, call, result, answer]
+}
+
+#[test]
+fn older_codex_versions_state_usage_in_events_before_or_after_the_reply() {
+    let [start, task, call, result, answer] = codex_items();
+    let (one, two) = (token_count(1), token_count(2));
+    for order in [
+        [&start, &task, &call, &result, &one, &one, &answer, &two],
+        [&start, &task, &one, &call, &result, &one, &two, &answer],
+    ] {
+        let report = Folder::new(AUTO).with_lines("in/a.jsonl", &order.map(Value::clone)).report();
+        assert_eq!(totals(&report), [1, 2, 2000, 1200, 0, 18]);
+        assert_eq!(course(&report["by_conversation"][0], 0), ["small", "big"]);
+    }
+}
+
+#[test]
+fn a_fork_of_codex_does_not_count_its_past_again() {
+    let [start, task, call, result, answer] = codex_items();
+    let parent =
+        [start, task.clone(), call, result, token_count(1), answer.clone(), token_count(2)];
+    let own = codex("session_meta", json!({"id": "fork", "forked_from_id": "t"}));
+    let fork = [&[own], &parent[..], &[task, answer, token_count(3)]].concat();
+    let folder =
+        Folder::new(AUTO).with_lines("in/1.jsonl", &parent).with_lines("in/2.jsonl", &fork);
+    assert_eq!(totals(&folder.report()), [2, 3, 3000, 1800, 0, 27]);
+}
+
+#[test]
+fn missing_counts_are_estimated_and_the_table_says_so() {
+    let mut run = trajectory(3, &[]);
+    run["usage"][2] = Value::Null;
+    let folder = Folder::new(AUTO).with_lines("in/a.jsonl", &[run]);
+    // The last prompt is taken to be the one before it, with the few tokens that were added.
+    assert_near(&folder.report()["tokens"]["input"], 32_025.0, 20.0);
+    let out = folder.with_lines("in/b.jsonl", &codex_items()).run(&["in"]).out;
+    assert!(out.contains("5 turns:") && out.contains("estimated for 3 turns"), "{out}");
+}
+
+#[test]
+fn files_read_alike_when_joined_or_saved_on_windows() {
+    let lines = [&claude_session()[..], &codex_items(), &[trajectory(2, &[])]].concat();
+    let text: String = lines.iter().map(|line| format!("{line}\r\n\r\n")).collect();
+    let joined = Folder::new(AUTO).with("in/ALL.JSONL", format!("\u{feff}{text}")).report();
+    let apart = Folder::new(AUTO)
+        .with_lines("in/a.jsonl", &lines[..7])
+        .with_lines("in/b.jsonl", &lines[7..12])
+        .with_lines("in/c.jsonl", &lines[12..]);
+    assert_eq!((totals(&joined), &joined["skipped"]), (totals(&apart.report()), &json!([])));
+}
+
+#[test]
+fn a_bad_line_is_reported_with_its_place_and_the_rest_are_read() {
+    let changed = |pointer: &str, value: Value| {
+        let mut run = trajectory(2, &[]);
+        *run.pointer_mut(pointer).unwrap() = value;
+        run.to_string()
+    };
+    let cases = [
+        (r#"{"type": "user", "mess"#.into(), "EOF while parsing"),
+        (r#"{"type": "hologram"}"#.into(), "the type `hologram` is not known"),
+        (codex("hologram", json!({})).to_string(), "the type `hologram` is not known"),
+        (r#"{"type": "assistant"}"#.into(), "it has no `message`"),
+        (r#"{"prompt": "Hi"}"#.into(), "it has neither `messages` nor"),
+        (json!([trajectory(1, &[])]).to_string(), "it is a JSON array"),
+        (changed("/messages", json!([])), "no reply"),
+        (changed("/messages/1/role", json!("Assistant")), r#"the role "Assistant" is not one of"#),
+        (changed("/messages/1", json!(7)), "messages[1]"),
+        (changed("/usage", json!([null])), "`usage` has 1 entries for 2 assistant messages"),
+        (changed("/usage/1/cached_tokens", json!(99_000)), "at reply 2: more tokens are cached"),
+        (changed("/usage/0/prompt_tokens", json!(-1)), "at reply 1: a count of tokens is negative"),
+        (changed("/usage/0/prompt_tokens", json!(1e30)), "a count is above"),
+        (changed("/usage/0/prompt_tokens", json!("many")), "in `usage`, invalid type"),
+    ];
+    let bad: String = cases.iter().map(|(line, _): &(String, _)| format!("{line}\n")).collect();
+    let folder = Folder::new(AUTO).with("in/a.jsonl", format!("{bad}{}", trajectory(2, &[])));
+    let (report, ran) = (folder.report(), folder.run(&["in"]));
+    assert_eq!(report["turns"], 2);
+    for (at, (_, cause)) in cases.iter().enumerate() {
+        let said = report["skipped"][at].as_str().unwrap();
+        assert!(said.contains(&format!("a.jsonl:{}: ", at + 1)) && said.contains(cause), "{said}");
+        assert!(ran.err.contains(said), "{}", ran.err);
+    }
+    assert!(ran.out.contains("Skipped: 14 lines."), "{}", ran.out);
+}
+
+#[test]
+fn nothing_to_replay_is_an_error() {
+    let folder = Folder::new(AUTO).with("in/notes.txt", "").with("empty.jsonl", "");
+    for (path, cause) in [
+        ("in", "there is no `.jsonl` file in in"),
+        ("empty.jsonl", "no model's reply was found"),
+        ("absent", "cannot read absent"),
+    ] {
+        let ran = folder.run(&[path]);
+        assert!(ran.code == Some(1) && ran.err.contains(cause), "{}", ran.err);
+    }
+}
