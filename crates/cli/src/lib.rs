@@ -28,7 +28,7 @@ use switchyard_server::ConfigReport;
 
 /// Picks the right model for each LLM request, and translates between provider formats.
 #[derive(Parser)]
-#[command(name = "switchyard", version)]
+#[command(name = "switchyard", bin_name = "switchyard", version)]
 enum Command {
     /// Start a coding agent on the models that you name
     Launch(launch::Args),

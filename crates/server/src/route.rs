@@ -16,6 +16,9 @@ use switchyard_protocol::{
 use switchyard_translation::HttpBinding;
 
 use crate::config::RouteKeys;
+use crate::prices::listed_window;
+
+const AMPLE_WINDOW: u64 = 128_000;
 
 /// A name that callers ask for, with its algorithm and its targets.
 pub struct Route {
@@ -68,8 +71,15 @@ impl Route {
 
     /// The most tokens that it takes: as it declares, or else the most that a target takes.
     pub fn context_window(&self) -> Option<NonZeroU64> {
-        let windows = self.client.answering().map(|upstream| upstream.config().context_window);
-        self.keys.context_window.or_else(|| windows.collect::<Option<Vec<_>>>()?.into_iter().max())
+        let windows = self.client.answering().map(|upstream| {
+            let target = upstream.config();
+            target.context_window.or_else(|| listed_window(upstream.provider(), target.id.as_str()))
+        });
+        let windows: Vec<_> = windows.collect();
+        // A target whose window is unknown may take more, which matters if the others are small.
+        let largest = windows.iter().flatten().copied().max();
+        let largest = largest.filter(|it| it.get() >= AMPLE_WINDOW || !windows.contains(&None));
+        self.keys.context_window.or(largest)
     }
 
     /// Whether requests may hold images.

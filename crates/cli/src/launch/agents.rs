@@ -16,11 +16,8 @@ const PROVIDER: &str = "switchyard";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Agent {
-    /// Claude Code
     Claude,
-    /// Codex CLI
     Codex,
-    /// opencode
     Opencode,
 }
 

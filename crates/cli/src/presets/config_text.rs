@@ -49,7 +49,7 @@ default_route = {id} # takes any model name
 
 # Where models are served.
 {clients}
-# The models. Prices are dollars a million tokens.
+# The models. Well-known ones have a listed window and price, in dollars a million tokens.
 {models}
 # What callers ask for.
 [routes.main]

@@ -1,8 +1,10 @@
 //! The price of a target that states none: from the user's price file, or the built-in list.
+//! That list also knows context windows.
 
 mod litellm;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -22,6 +24,8 @@ struct Seller {
     host: String,
     #[serde(default)]
     models: BTreeMap<String, Price>,
+    #[serde(default)]
+    windows: BTreeMap<String, NonZeroU64>,
     /// The seller whose price holds, by the part of an id before its slash.
     #[serde(default)]
     resells: BTreeMap<String, String>,
@@ -40,25 +44,37 @@ impl Prices {
     }
 
     pub(crate) fn find(&self, provider: &Provider, model: &str) -> Option<Price> {
-        let address: Uri = provider.base_url().parse().ok()?;
-        let host = address.host()?;
-        match SELLERS.iter().find(|(_, seller)| seller.host.eq_ignore_ascii_case(host)) {
-            Some((name, seller)) => self.file.sold_by(name, model).or_else(|| seller.price(model)),
+        match Seller::at(provider) {
+            Some((name, seller)) => {
+                self.file.sold_by(name, model).or_else(|| seller.find(|it| &it.models, model))
+            }
             None => self.file.sold_by(provider.name(), model).or_else(|| self.file.named(model)),
         }
     }
 }
 
+pub(crate) fn listed_window(provider: &Provider, model: &str) -> Option<NonZeroU64> {
+    Seller::at(provider)?.1.find(|it| &it.windows, model)
+}
+
 impl Seller {
-    fn price(&self, model: &str) -> Option<Price> {
+    fn at(provider: &Provider) -> Option<(&'static String, &'static Self)> {
+        let address: Uri = provider.base_url().parse().ok()?;
+        let host = address.host()?;
+        SELLERS.iter().find(|(_, seller)| seller.host.eq_ignore_ascii_case(host))
+    }
+
+    fn find<T: Copy>(&self, table: fn(&Self) -> &BTreeMap<String, T>, model: &str) -> Option<T> {
         if let Some((maker, model)) = model.split_once('/')
             && let Some(maker) = self.resells.get(maker)
         {
             // A reseller writes `4.5` where Anthropic writes `4-5`.
             let maker = SELLERS.get(maker)?;
-            return maker.price(model).or_else(|| maker.price(&model.replace('.', "-")));
+            return maker
+                .find(table, model)
+                .or_else(|| maker.find(table, &model.replace('.', "-")));
         }
-        self.models.get(model).or_else(|| self.models.get(undated(model)?)).copied()
+        table(self).get(model).or_else(|| table(self).get(undated(model)?)).copied()
     }
 }
 

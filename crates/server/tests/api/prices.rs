@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::json;
 use switchyard_libsy::Price;
 use switchyard_protocol::Usage;
+use switchyard_server::Loader;
 
 use crate::support::{config, loader};
 
@@ -94,4 +95,25 @@ fn an_unusable_price_or_file_is_explained() {
         let report = price_in(folder.path(), "https://llm.example", "m", line).unwrap_err();
         assert!(report.contains(words), "{line}: {report}");
     }
+}
+
+#[test]
+fn a_route_s_window_is_its_own_or_the_largest_that_is_known() {
+    let window = |targets: &str, more: &str| {
+        let text = format!(
+            "schema_version = 1
+            llm_clients.hosted = {{ format = 'openai_chat', base_url = 'https://openrouter.ai/api/v1' }}
+            llm_clients.local = {{ format = 'openai_chat', base_url = 'http://localhost/v1' }}
+            targets.listed = {{ id = 'anthropic/claude-haiku-4.5', llm_client = 'hosted' }}
+            targets.small = {{ id = 'small', llm_client = 'local', context_window = 8000 }}
+            targets.unknown = {{ id = 'gpt-4o', llm_client = 'local' }}
+            routes.main = {{ id = 'main', type = 'random', targets = [{targets}]{more} }}"
+        );
+        let config = Loader::default().parse(&text, "routes.toml".as_ref()).unwrap();
+        config.routes()[0].context_window().map(u64::from)
+    };
+    assert_eq!(window("'small'", ""), Some(8000));
+    assert_eq!(window("'small', 'unknown'", ""), None);
+    assert_eq!(window("'small', 'listed', 'unknown'", ""), Some(200_000));
+    assert_eq!(window("'listed'", ", context_window = 5"), Some(5));
 }
