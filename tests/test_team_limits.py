@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from harness import CHAT, MESSAGES, Cut, Pause, Script, Turn, ask, events, sse
+from harness import CHAT, MESSAGES, RESPONSES, Cut, Pause, Script, Turn, ask, buffered, events, sse
 from team import SELECTED, USAGE, at_once, budget, eventually, every_format, key
 
 
@@ -65,6 +65,13 @@ def test_a_failed_call_costs_nothing_and_frees_what_was_set_aside(team, start):
     gateway = start(key("ann", budget(0.15)))
     team.upstream.play(*[Script.json({"error": {"message": "no"}}, 400)] * 3)
     assert [gateway.ask("ann").status_code for _ in range(4)] == [400, 400, 400, 200]
+
+
+def test_a_response_in_the_background_costs_its_estimate(team, start):
+    gateway = start(key("ann", budget(10)))
+    team.upstream.play(Script.json(buffered(RESPONSES, Turn()) | {"status": "queued", "usage": None}))
+    assert gateway.ask("ann", "storing", RESPONSES, background=True, max_output_tokens=5000).status_code == 200
+    assert 9.49 < left(gateway) < 9.5
 
 
 @pytest.mark.parametrize("ending", [Cut(), Pause(60)], ids=["provider-breaks", "caller-leaves"])

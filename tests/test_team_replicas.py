@@ -171,6 +171,14 @@ def test_without_redis_routing_forgets_and_spending_is_made_up_for(team):
     eventually(lambda: "has $9.3200 left" in replica.ask("ann", text="word " * 100_000).text)
 
 
+def test_a_redis_that_refuses_writes_is_reported(team):
+    redis = team.redis()
+    replica = team.start(key("ann", "requests_per_minute = 10") + redis.table())
+    redis.run("CONFIG", "SET", "maxmemory", "1")
+    assert replica.ask("ann").status_code == 503
+    eventually(lambda: "the store refused a command" in replica.log and "maxmemory" in replica.log)
+
+
 def test_a_replica_starts_without_redis_and_outlasts_one_that_hangs(team):
     redis = team.redis()
     redis.process.send_signal(signal.SIGSTOP)

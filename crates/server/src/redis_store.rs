@@ -106,11 +106,15 @@ impl RedisStore {
         connection: Arc<MultiplexedConnection>,
     ) -> Result<T, RedisError> {
         let outcome = command.query_async(&mut MultiplexedConnection::clone(&connection)).await;
-        if let Some(error) = outcome.as_ref().err().filter(|error| breaks_connection(error)) {
-            self.connection.compare_and_swap(&Some(connection), None);
-            if error.is_timeout() {
-                self.went_down(error);
+        match &outcome {
+            Err(error) if breaks_connection(error) => {
+                self.connection.compare_and_swap(&Some(connection), None);
+                if error.is_timeout() {
+                    self.went_down(error);
+                }
             }
+            Err(error) => tracing::warn!(%error, "the store refused a command"),
+            Ok(_) => {}
         }
         outcome
     }

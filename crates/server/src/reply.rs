@@ -36,6 +36,9 @@ pub(crate) fn error(engine: &TranslationEngine, format: &FormatId, error: &LlmEr
     let mut response = json(body);
     *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
     let headers = response.headers_mut();
+    if status == 401 {
+        headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
     if let Some(wait) = error.retry_after() {
         let milliseconds = u64::try_from(wait.as_millis()).unwrap_or(u64::MAX);
         headers.insert(header::RETRY_AFTER, milliseconds.div_ceil(1000).into());

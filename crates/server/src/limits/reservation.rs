@@ -179,9 +179,15 @@ impl Reservation {
 impl Observer for Reservation {
     fn called(&self, call: &CallRecord) {
         let has_content = call.first_content.is_some();
-        // A provider has read the prompt of a call that was given up, and bills for it.
-        let was_given_up = !has_content && call.error.is_none();
-        let usage = if was_given_up { Usage::new(self.prompt, 0) } else { call.billed_usage() };
+        let usage = match call.billed_usage() {
+            // A provider has read the prompt of a call that was given up, and bills for it.
+            _ if !has_content && call.error.is_none() => Usage::new(self.prompt, 0),
+            // A reply with neither text nor usage is still being written, in the background.
+            usage if call.is_complete && call.is_estimated() && usage.output_tokens == Some(0) => {
+                Usage::new(self.prompt, self.reply)
+            }
+            usage => usage,
+        };
         let tokens =
             usage.input_tokens.unwrap_or(0).saturating_add(usage.output_tokens.unwrap_or(0));
         let is_over = has_content && call.purpose == Purpose::Answer;
