@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import shutil
 import sqlite3
 import time
@@ -47,6 +48,16 @@ def test_usage_groups_calls(metered):
     assert metered.usage("--since", day, "--until", day, "--json")["total"]["calls"] == 3
     assert metered.usage("--until", "2d", "--json")["lines"] == []
     assert "such as 2027-01-31" in metered.run("usage", "--since", "31/1/27").stderr
+
+
+def test_the_manuals_examples_run(metered, tmp_path):
+    page = (Path(__file__).parent.parent / "docs/costs.md").read_text()
+    (tmp_path / "costs.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.S)[1])
+    assert metered.run("check", tmp_path / "costs.toml").stdout == "server OK: main\n"
+    metered.ask("big", used(1000))
+    metered.rows()
+    commands = re.findall(r"^switchyard usage(.*)", page, re.M)
+    assert commands and all("calls" in metered.usage(*flags.split()) for flags in commands)
 
 
 def test_callers_names_stay_text(metered):

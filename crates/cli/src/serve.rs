@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::future::maybe_done;
-use switchyard_server::{Gateway, Ledger, RoutingLog, TraceExporter};
+use switchyard_server::{Gateway, RoutingLog, TraceExporter};
 use tracing::Level;
 
 use crate::process::LogFormat;
@@ -70,7 +70,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     if let Some(log) = &routing_log {
         gateway.log_routing_to(log.clone());
     }
-    let ledger = ledger::keep(&gateway);
+    ledger::keep(&gateway);
     if let Some(exporter) = TraceExporter::start(|name| std::env::var(name).ok())? {
         gateway.trace_to(exporter);
     }
@@ -105,7 +105,6 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     }
     listener.serve(gateway.clone(), stop).await;
     routing_log.iter().for_each(RoutingLog::drain);
-    ledger.iter().for_each(Ledger::drain);
     Ok(())
 }
 
@@ -117,7 +116,7 @@ fn banner(gateway: &Gateway, url: &str) -> String {
         .map(|route| format!("{} ({})", route.id(), route.algorithm().name()))
         .collect();
     format!(
-        "Switchyard is listening on {url}\n  routes:             {}\n  OpenAI base URL:    {url}/v1\n  Anthropic base URL: {url}\n",
+        "Switchyard is listening on {url}\n  routes:             {}\n  OpenAI base URL:    {url}/v1\n  Anthropic base URL: {url}\n  dashboard:          {url}/ui\n",
         routes.join(", ")
     )
 }

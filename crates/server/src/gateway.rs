@@ -112,6 +112,9 @@ impl Gateway {
     /// this when it stops.
     pub async fn flush(&self) {
         self.shared.accounts.flush().await;
+        if let Some(ledger) = self.shared.telemetry.ledger.load_full() {
+            let _ = tokio::task::spawn_blocking(move || ledger.drain()).await;
+        }
         if let Some(exporter) = self.shared.telemetry.exporter.load_full() {
             let _ = tokio::time::timeout(LAST_SPANS, exporter.flush()).await;
         }

@@ -1,30 +1,34 @@
 //! `switchyard demo`: the real gateway, over a scripted provider on loopback.
 
+mod caller;
+mod meter;
 mod provider;
+mod traffic;
 
 use std::future::ready;
 use std::io::{Write, stdout};
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use switchyard_libsy::{Call, Purpose};
-use switchyard_llm_client::{Caller, ClientConfig, LlmClient, Provider, TargetConfig, Upstream};
 use switchyard_protocol::WireFormat::{self, AnthropicMessages, OpenAiChat, OpenAiResponses};
-use switchyard_protocol::{
-    AggLlmResponse, Block, LlmRequest, Message, Role, Tool, ToolKind, ToolResult,
-};
-use switchyard_server::{Gateway, Loader};
+use switchyard_protocol::{Block, LlmRequest, Message, Role, Tool, ToolKind, ToolResult};
+use switchyard_server::{Gateway, Ledger, Loader};
 use switchyard_translation::TranslationEngine;
 use tokio::net::TcpListener;
 use tracing::Level;
 
+use self::caller::Agent;
+use self::meter::Meter;
+use self::traffic::LateClock;
 use crate::process;
 
 /// Each route, and the format in which it calls the provider.
 const ROUTES: [(&str, WireFormat); 3] =
     [("chat", OpenAiChat), ("responses", OpenAiResponses), ("messages", AnthropicMessages)];
+const PRICE: &str = "{ input = 1.0, output = 5.0 }";
 const TEST_OUTPUT: &str = "parse_empty_input failed, index out of range";
 
 #[derive(clap::Args)]
@@ -38,46 +42,61 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    process::run(Level::WARN, demo(args))
+    // Each scripted failure would be a warning.
+    process::run(Level::ERROR, demo(args))
 }
 
 async fn demo(args: Args) -> anyhow::Result<()> {
-    let engine = TranslationEngine::default();
+    let (engine, clock) = (TranslationEngine::default(), Arc::<LateClock>::default());
     let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let config = Loader::default()
         .parse(&config(&format!("http://{}/v1", socket.local_addr()?)), "demo".as_ref())?;
-    tokio::spawn(axum::serve(socket, provider::router(&engine)?).into_future());
+    let provider = provider::router(&engine, Meter::new(clock.clone()))?;
+    tokio::spawn(axum::serve(socket, provider).into_future());
 
+    let gateway = Gateway::new(config);
+    // The made-up calls get a ledger of their own, which goes when the demo ends.
+    let folder = (!args.once).then(tempfile::tempdir).transpose()?;
     let port = if args.once { 0 } else { args.port };
     let listener = process::listen((Ipv4Addr::LOCALHOST, port).into(), process::DEFAULT_BACKLOG)?;
-    let (url, stop) = (listener.url()?, process::stop_signal(Duration::from_secs(1))?);
-    let mut outcome = Ok(());
+    let (agent, stop) =
+        (Agent { engine, url: listener.url()? }, process::stop_signal(Duration::ZERO)?);
     let show = async {
-        outcome = converse(&engine, &url).await;
-        if outcome.is_ok() && !args.once {
-            outcome = invite(&url);
-            stop.await;
+        converse(&agent).await?;
+        if let Some(path) = folder.as_ref().map(|folder| folder.path().join("demo.sqlite")) {
+            gateway.record_to(Ledger::open(&path, &gateway.config())?.with_clock(clock.clone()));
+            invite(&agent.url, &path)?;
+            tokio::select! {
+                played = traffic::play(&agent, &clock) => played?,
+                _ = stop => {}
+            }
         }
+        Ok(())
     };
-    listener.serve(Gateway::new(config), show.map(ready)).await;
+    let mut outcome = Ok(());
+    let end = show.map(|shown| {
+        outcome = shown;
+        ready(())
+    });
+    listener.serve(gateway.clone(), end).await;
     outcome
 }
 
 fn config(provider_url: &str) -> String {
     let tables = ROUTES.map(|(name, format)| {
         format!(
-            "llm_clients.{name} = {{ format = '{}', base_url = '{provider_url}' }}\n\
-             targets.{name} = {{ id = 'scripted-{name}', llm_client = '{name}' }}\n\
+            "llm_clients.{name} = {{ format = '{}', base_url = '{provider_url}', max_retries = 0 }}\n\
+             targets.{name} = {{ id = 'scripted-{name}', llm_client = '{name}', price = {PRICE} }}\n\
              routes.{name} = {{ id = '{name}', type = 'passthrough', target = '{name}' }}\n",
             format.id()
         )
     });
-    format!("schema_version = 1\ndefault_route = 'chat'\n{}", tables.concat())
+    format!("schema_version = 1\ndefault_route = 'chat'\n{}", tables.concat()) + traffic::TABLES
 }
 
 /// Holds one conversation, in which the caller and the provider change format at every turn.
-async fn converse(engine: &TranslationEngine, url: &str) -> anyhow::Result<()> {
-    let out = &mut stdout();
+async fn converse(agent: &Agent) -> anyhow::Result<()> {
+    let (out, url) = (&mut stdout(), &agent.url);
     writeln!(
         out,
         "Switchyard is listening on {url}, over a scripted provider. No model is called."
@@ -107,7 +126,7 @@ async fn converse(engine: &TranslationEngine, url: &str) -> anyhow::Result<()> {
             writeln!(out, "  user       {question}")?;
             request.messages.push(Message::text(Role::User, question));
         }
-        let reply = ask(engine, url, caller, route, request.clone()).await?;
+        let reply = agent.ask(caller, route, "three-formats", request.clone()).await?;
         writeln!(out, "  assistant  {}", reply.joined_text())?;
         if let Some(call) = reply.tool_calls().next() {
             writeln!(out, "  assistant  {}({})", call.name, call.arguments.to_str())?;
@@ -118,27 +137,15 @@ async fn converse(engine: &TranslationEngine, url: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Calls the gateway over HTTP, as an SDK of `format` would.
-async fn ask(
-    engine: &TranslationEngine,
-    url: &str,
-    format: WireFormat,
-    route: &str,
-    request: LlmRequest,
-) -> anyhow::Result<AggLlmResponse> {
-    let gateway =
-        Provider::new("gateway", ClientConfig::new(format, &format!("{url}/v1")), None, engine)?;
-    let upstream = Upstream::new(route, TargetConfig::new(route, "gateway"), Arc::new(gateway))?;
-    let call = Call::new(Purpose::Answer, request.into(), [route.into()]);
-    let (response, _) =
-        LlmClient::new(engine.clone(), [upstream]).call(&call, &Caller::default()).await?;
-    Ok(response.llm_response.into_agg().await?)
-}
-
-fn invite(url: &str) -> anyhow::Result<()> {
+fn invite(url: &str, ledger: &Path) -> anyhow::Result<()> {
     Ok(writeln!(
         stdout(),
         r#"
+Made-up agents are now at work on made-up models. Your own ledger is not touched. See what they spend:
+
+  {url}/ui
+  switchyard usage --by model {ledger:?}
+
 Try it from another terminal. Any endpoint works with any of the models `chat`, `responses` and `messages`.
 
   curl {url}/v1/chat/completions --json '{{"model": "messages", "messages": [{{"role": "user", "content": "Hi"}}]}}'

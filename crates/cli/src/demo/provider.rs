@@ -1,5 +1,7 @@
 //! A scripted provider that speaks every format. It is no model: it knows one conversation.
 
+use std::sync::Arc;
+
 use axum::Router;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
@@ -13,30 +15,37 @@ use switchyard_protocol::{
 };
 use switchyard_translation::{ExchangeContext, TranslationEngine};
 
+use super::meter::Meter;
+
 pub(super) const QUESTION: &str = "Why is the build red?";
 pub(super) const FOLLOW_UP: &str = "How do I fix it?";
 pub(super) const TOOL: &str = "run_tests";
 
-pub(super) fn router(engine: &TranslationEngine) -> Result<Router, LlmError> {
+pub(super) fn router(engine: &TranslationEngine, meter: Meter) -> Result<Router, LlmError> {
+    let meter = Arc::new(meter);
     WireFormat::ALL.iter().try_fold(Router::new(), |router, format| {
-        let (engine, format) = (engine.clone(), format.id());
+        let (engine, meter, format) = (engine.clone(), meter.clone(), format.id());
         let path = format!("/v1/{}", engine.http(&format)?.path);
         let handle = async move |body: Bytes| {
-            answer(&engine, &format, body).unwrap_or_else(|error| {
-                (StatusCode::BAD_REQUEST, engine.encode_error(&format, &error).1).into_response()
+            answer(&engine, &meter, &format, body).await.unwrap_or_else(|error| {
+                let (status, body) = engine.encode_error(&format, &error);
+                (StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST), body)
+                    .into_response()
             })
         };
         Ok(router.route(&path, post(handle)).layer(axum::extract::DefaultBodyLimit::disable()))
     })
 }
 
-fn answer(
+async fn answer(
     engine: &TranslationEngine,
+    meter: &Meter,
     format: &FormatId,
     body: Bytes,
 ) -> Result<Response, LlmError> {
     let request = engine.decode_request(format, body)?.llm_request;
-    let (reply, context) = (script(&request, format), ExchangeContext::for_caller(&request));
+    let (mut reply, context) = (script(&request, format), ExchangeContext::for_caller(&request));
+    reply.usage = meter.measure(&request).await?.or(reply.usage);
     let (kind, body) = if request.stream {
         let frames =
             engine.encode_stream(format, LlmResponse::Agg(reply).into_stream(), &context)?;

@@ -15,7 +15,7 @@ use std::time::Duration;
 use anstream::stderr;
 use anyhow::{Context, bail};
 use futures_util::FutureExt;
-use switchyard_server::{Config, Gateway, Ledger, Route};
+use switchyard_server::{Config, Gateway, Route};
 use tempfile::TempPath;
 use tokio::time::sleep;
 use tracing::Level;
@@ -77,14 +77,13 @@ async fn launch(args: &Args, config: Config, route: &Route) -> anyhow::Result<(u
     let mut command = args.agent.command(&listener.url()?, route)?;
     command.args(&args.arguments);
     let gateway = Gateway::new(config);
-    let ledger = ledger::keep(&gateway);
+    ledger::keep(&gateway);
     let mut status = Ok(0);
     let session = child::run(command).map(|ended| {
         status = ended;
         sleep(GRACE)
     });
     listener.serve(gateway.clone(), session).await;
-    ledger.iter().for_each(Ledger::drain);
     let status = status.with_context(|| format!("cannot run `{}`", args.agent.program()))?;
     Ok((status, Summary::of(gateway.stats())?))
 }

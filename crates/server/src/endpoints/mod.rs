@@ -2,6 +2,7 @@
 
 mod admission;
 mod auxiliary;
+mod dashboard;
 mod decision;
 mod inference;
 mod models;
@@ -58,6 +59,13 @@ pub(crate) async fn serve(
         Endpoint::ResetStats => status::reset(gateway),
         Endpoint::SessionStats => status::session(gateway, request.into_parts().0.uri).await,
         Endpoint::Metrics => Box::pin(status::metrics(gateway, config)).await,
+        Endpoint::Dashboard => dashboard::file(request.uri().path()),
+        Endpoint::Overview => {
+            Box::pin(dashboard::overview(gateway, config, request.into_parts().0.uri)).await
+        }
+        Endpoint::Timeline => {
+            Box::pin(dashboard::timeline(gateway, request.into_parts().0.uri)).await
+        }
         Endpoint::Health => Ok(reply::json(r#"{"status":"ok"}"#)),
         Endpoint::Ready => Box::pin(status::ready(gateway)).await,
     }

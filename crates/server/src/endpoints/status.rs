@@ -61,6 +61,6 @@ pub(super) async fn session(gateway: &Gateway, uri: Uri) -> Result<Response, Llm
     })?)
 }
 
-fn internal(cause: impl ToString) -> LlmError {
+pub(super) fn internal(cause: impl ToString) -> LlmError {
     LlmError::new(ErrorKind::Internal, cause.to_string())
 }

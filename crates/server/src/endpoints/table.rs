@@ -11,6 +11,10 @@ const PATHS: &[(&str, Endpoint)] = &[
     ("/health", Endpoint::Health),
     ("/metrics", Endpoint::Metrics),
     ("/ready", Endpoint::Ready),
+    ("/ui", Endpoint::Dashboard),
+    ("/ui/data/conversation", Endpoint::Timeline),
+    ("/ui/data/overview", Endpoint::Overview),
+    ("/ui/", Endpoint::Dashboard),
     ("/v1/decision", Endpoint::Decision),
     ("/v1/models", Endpoint::Models),
     (models::PREFIX, Endpoint::Model),
@@ -30,6 +34,9 @@ pub(crate) enum Endpoint {
     Stats,
     ResetStats,
     SessionStats,
+    Dashboard,
+    Overview,
+    Timeline,
     Metrics,
     Health,
     Ready,
@@ -62,7 +69,7 @@ impl Endpoint {
     /// Whom it serves once there are keys. One that is not named here is for admins.
     pub(super) fn access(&self) -> Access {
         match self {
-            Self::Health | Self::Ready => Access::Open,
+            Self::Health | Self::Ready | Self::Dashboard => Access::Open,
             Self::Inference(_)
             | Self::Count(_)
             | Self::Compact(_)
@@ -103,7 +110,7 @@ mod tests {
     use super::*;
     use crate::{Gateway, Loader};
 
-    const OPEN: &[&str] = &["/health", "/ready"];
+    const OPEN: &[&str] = &["/health", "/ready", "/ui", "/ui/"];
     const FOR_ANY_KEY: &[&str] = &[
         "/v1/chat/completions",
         "/v1/decision",

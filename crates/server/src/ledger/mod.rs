@@ -3,6 +3,7 @@
 mod file;
 mod fingerprint;
 mod misses;
+mod overview;
 mod report;
 mod tab;
 mod totals;

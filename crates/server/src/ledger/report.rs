@@ -47,7 +47,8 @@ impl UsageReport {
         for path in ledgers {
             let lines = file::read(path.as_ref(), |connection| match group {
                 UsageGroup::Day => {
-                    Dimension::Model.sums_by("date(hour * 3600, 'unixepoch')", connection, &hours)
+                    let day = "date(hour * 3600, 'unixepoch')";
+                    Dimension::Model.sums_by(day, None, connection, &hours)
                 }
                 UsageGroup::Model => Dimension::Model.sums(connection, &hours),
                 UsageGroup::Route => Dimension::Route.sums(connection, &hours),

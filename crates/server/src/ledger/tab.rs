@@ -29,6 +29,7 @@ pub(crate) struct Tab {
 /// What the calls of one request share.
 pub(super) struct Turn {
     pub(super) request: i64,
+    pub(super) time_ms: i64,
     pub(super) key: Option<String>,
     pub(super) conversation: Option<String>,
     pub(super) agent: Option<String>,
@@ -74,6 +75,7 @@ impl Ledger {
         let subagent = request.metadata.as_ref().filter(|metadata| metadata.is_subagent);
         let turn = Arc::new(Turn {
             request: self.books.next_request.fetch_add(1, Relaxed),
+            time_ms: self.now_ms(),
             key: key.map(owned),
             conversation: session_of(request).map(owned),
             agent: subagent.and_then(|metadata| metadata.agent_id.as_deref()).map(owned),

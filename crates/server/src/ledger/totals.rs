@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use rusqlite::types::FromSql;
 use rusqlite::{Connection, Row, ToSql};
 use serde::Serialize;
 use switchyard_protocol::Usage;
@@ -11,8 +12,20 @@ use super::HOUR_MS;
 use super::tab::Call;
 
 /// The lower ends of the ranges in which the wait for a reply's first content is counted.
-pub(super) const LATENCY_STEPS_MS: [&str; 12] =
-    ["0", "10", "25", "50", "100", "250", "500", "1000", "2500", "5000", "10000", "30000"];
+pub(super) const LATENCY_STEPS_MS: [(i64, &str); 12] = [
+    (0, "0"),
+    (10, "10"),
+    (25, "25"),
+    (50, "50"),
+    (100, "100"),
+    (250, "250"),
+    (500, "500"),
+    (1000, "1000"),
+    (2500, "2500"),
+    (5000, "5000"),
+    (10_000, "10000"),
+    (30_000, "30000"),
+];
 
 /// Declares the sums once, for the struct and for the columns of the table `totals`.
 macro_rules! sums {
@@ -162,8 +175,7 @@ impl Dimension {
             Self::Miss => Some(call.miss.as_ref()?.cause.as_str()),
             Self::Latency => {
                 let wait = call.first_content_ms.filter(|_| call.is_first_reply)?;
-                let is_reached = |step: &&str| step.parse().is_ok_and(|step: i64| step <= wait);
-                LATENCY_STEPS_MS.into_iter().take_while(is_reached).last()
+                LATENCY_STEPS_MS.iter().rfind(|(from, _)| *from <= wait).map(|(_, name)| *name)
             }
         }
     }
@@ -174,26 +186,35 @@ impl Dimension {
         connection: &Connection,
         hours: &Range<i64>,
     ) -> rusqlite::Result<Vec<(String, UsageTotals)>> {
-        self.sums_by("name", connection, hours)
+        self.sums_by("name", None, connection, hours)
     }
 
-    /// The sums for each value of `group`, an expression over `name` and `hour` that gives text.
-    pub(super) fn sums_by(
+    pub(super) fn sum_of(
         self,
-        group: &str,
+        name: &str,
         connection: &Connection,
         hours: &Range<i64>,
-    ) -> rusqlite::Result<Vec<(String, UsageTotals)>> {
-        let sql = format!(
+    ) -> rusqlite::Result<UsageTotals> {
+        let mut sums = self.sums_by::<String>("name", Some(name), connection, hours)?;
+        Ok(sums.pop().unwrap_or_default().1)
+    }
+
+    /// The sums for each value of `group`, which is SQL over `name` and `hour`, of one name or all.
+    pub(super) fn sums_by<G: FromSql>(
+        self,
+        group: &str,
+        name: Option<&str>,
+        connection: &Connection,
+        hours: &Range<i64>,
+    ) -> rusqlite::Result<Vec<(G, UsageTotals)>> {
+        let mut statement = connection.prepare(&format!(
             "SELECT {group}, {} FROM totals
-             WHERE dimension = ? AND hour >= ? AND hour < ? GROUP BY 1",
-            columns(|column| format!("sum({column})"))
-        );
+             WHERE dimension = ? AND {} AND hour >= ? AND hour < ? GROUP BY 1",
+            columns(|column| format!("sum({column})")),
+            if name.is_some() { "name = ?" } else { "? IS NULL" },
+        ))?;
         let read = |row: &Row<'_>| Ok((row.get(0)?, UsageTotals::read(row)?));
-        connection
-            .prepare(&sql)?
-            .query_map((self.as_str(), hours.start, hours.end), read)?
-            .collect()
+        statement.query_map((self.as_str(), name, hours.start, hours.end), read)?.collect()
     }
 }
 

@@ -1,0 +1,132 @@
+//! Made-up agents at work on made-up models, so that the dashboard has something to show.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use switchyard_libsy::Clock;
+use switchyard_protocol::WireFormat::AnthropicMessages;
+use switchyard_protocol::{
+    Block, InstructionBlock, LlmRequest, Message, Role, Tool, ToolCall, ToolKind, ToolResult,
+};
+use tokio::time::sleep;
+
+use super::caller::Agent;
+
+/// The routes of this traffic. Their targets call the scripted provider through these clients.
+pub(super) const TABLES: &str = "
+[targets.large]
+id = 'demo-large'
+llm_client = 'messages'
+price = { input = 5.0, output = 25.0, cached_input = 0.5, cache_write = 6.25 }
+
+[targets.medium]
+id = 'demo-medium'
+llm_client = 'responses'
+price = { input = 2.0, output = 10.0, cached_input = 0.2 }
+
+[targets.small]
+id = 'demo-small'
+llm_client = 'chat'
+price = { input = 0.8, output = 4.0, cached_input = 0.08 }
+
+[routes.auto]
+id = 'auto'
+type = 'auto'
+capable_target = 'large'
+efficient_target = 'small'
+
+[routes.review]
+id = 'review'
+type = 'passthrough'
+target = 'medium'
+fallbacks = ['large']
+";
+
+const TASKS: [&str; 7] = [
+    "fix-parser",
+    "add-retries",
+    "speed-up-index",
+    "port-tests",
+    "trace-leak",
+    "bump-deps",
+    "split-module",
+];
+/// How many conversations begin in each hour of the day that is played back.
+const DAY: [usize; 23] = [1, 1, 0, 0, 1, 1, 1, 2, 2, 3, 2, 1, 2, 3, 3, 2, 2, 1, 1, 2, 2, 3, 2];
+const HOUR_SECONDS: u64 = 3600;
+const TURN_SECONDS: u64 = 25;
+const BREAK_SECONDS: u64 = 600;
+const LIVE_PAUSE: Duration = Duration::from_secs(2);
+
+/// Runs this many seconds behind the system's clock.
+#[derive(Default)]
+pub(super) struct LateClock(AtomicU64);
+
+impl LateClock {
+    pub(super) fn is_late(&self) -> bool {
+        self.0.load(Relaxed) > 0
+    }
+}
+
+impl Clock for LateClock {
+    fn now(&self) -> SystemTime {
+        SystemTime::now() - Duration::from_secs(self.0.load(Relaxed))
+    }
+}
+
+/// Plays a day of work at speed, with the ledger's clock set back, and then goes on in real time.
+pub(super) async fn play(agent: &Agent, clock: &LateClock) -> anyhow::Result<()> {
+    let mut number = 0;
+    for (hour, conversations) in DAY.into_iter().enumerate() {
+        for _ in 0..conversations {
+            clock.0.store((DAY.len() - hour) as u64 * HOUR_SECONDS, Relaxed);
+            let pass = async |seconds| _ = clock.0.fetch_sub(seconds, Relaxed);
+            converse(agent, number, pass).await?;
+            number += 1;
+        }
+    }
+    clock.0.store(0, Relaxed);
+    loop {
+        converse(agent, number, async |_| sleep(LIVE_PAUSE).await).await?;
+        number += 1;
+    }
+}
+
+/// `number` decides the conversation's length and its mishaps. `pass` lets some seconds go by.
+async fn converse(agent: &Agent, number: usize, pass: impl AsyncFn(u64)) -> anyhow::Result<()> {
+    let name = format!("{}-{}", TASKS[number % TASKS.len()], number + 1);
+    let route = if number % 4 == 2 { "review" } else { "auto" };
+    let mut request = LlmRequest {
+        instruction: Some(InstructionBlock::text("Keep the build green. ".repeat(2000))),
+        messages: vec![Message::text(Role::User, name.clone())],
+        tools: vec![Tool::new(ToolKind::Function, "Bash")],
+        stream: true,
+        ..LlmRequest::default()
+    };
+    request.output.max_tokens = Some(4096);
+    for turn in 0..7 + number * 5 % 7 {
+        agent.ask(AnthropicMessages, route, &name, request.clone()).await?;
+        let (command, output) = match (number % 3, turn) {
+            (0, 3) => ("make", "cc1: out of memory allocating 65536 bytes".to_owned()),
+            _ => ("sed -i s/old/new/ src/lib.rs", "pub fn parse() {}\n".repeat(300 + turn * 40)),
+        };
+        let id = format!("call_{turn}");
+        let call = ToolCall::new(id.clone(), "Bash", &*format!(r#"{{"command":"{command}"}}"#));
+        let result = ToolResult::new(id, vec![Block::text(output)]);
+        request.messages.push(Message::new(Role::Assistant, vec![call.into()]));
+        request.messages.push(Message::new(Role::Tool, vec![result.into()]));
+        match (number % 9, turn) {
+            (1, 4) => request.tools.push(Tool::new(ToolKind::Function, "Search")),
+            (2, 5) => request.prepend_instruction("Today is another day."),
+            (4, 5) => request.messages[2] = Message::new(Role::Tool, vec![cleared("call_0")]),
+            (7, 3) => pass(BREAK_SECONDS).await,
+            _ => {}
+        }
+        pass(TURN_SECONDS).await;
+    }
+    Ok(())
+}
+
+fn cleared(call_id: &str) -> Block {
+    ToolResult::new(call_id, vec![Block::text("[old output cleared]")]).into()
+}

@@ -1,0 +1,104 @@
+//! The dashboard: its files, which are built in, and its data, which is for admins.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use axum::response::Response;
+use http::header::{self, HeaderValue};
+use http::{StatusCode, Uri};
+use serde_json::{Value, json};
+use switchyard_protocol::{ErrorKind, LlmError};
+
+use super::status::internal;
+use crate::{Config, Gateway, Ledger, LedgerError, reply};
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+/// Even if markup got into the page, it could run nothing and reach nobody.
+const POLICY: &str =
+    "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+macro_rules! files {
+    ($($name:literal: $kind:expr,)*) => {
+        [$((concat!("/ui/", $name), $kind, include_str!(concat!("../../ui/", $name)))),*]
+    };
+}
+
+static FILES: &[(&str, &str, &str)] = &files! {
+    "app.js": SCRIPT,
+    "charts.js": SCRIPT,
+    "conversation.js": SCRIPT,
+    "icon.svg": "image/svg+xml",
+    "overview.js": SCRIPT,
+    "parts.js": SCRIPT,
+    "style.css": "text/css; charset=utf-8",
+    "vendor/chart.js.LICENSE": "text/plain; charset=utf-8",
+    "vendor/chart.umd.min.js": SCRIPT,
+};
+
+/// Addresses are relative, so that the page also works under a host's prefix.
+pub(super) fn file(path: &str) -> Result<Response, LlmError> {
+    let mut response = match path {
+        "/ui" => reply::typed("text/html; charset=utf-8", include_str!("../../ui/index.html")),
+        "/ui/" => {
+            let mut moved = Response::default();
+            *moved.status_mut() = StatusCode::PERMANENT_REDIRECT;
+            moved.headers_mut().insert(header::LOCATION, HeaderValue::from_static("../ui"));
+            moved
+        }
+        _ => {
+            let file = FILES.iter().find(|(own, ..)| *own == path);
+            file.map(|(_, kind, text)| reply::typed(kind, *text)).ok_or_else(|| {
+                LlmError::new(ErrorKind::NotFound, "the dashboard has no such file; open `/ui`")
+            })?
+        }
+    };
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    Ok(response)
+}
+
+pub(super) async fn overview(
+    gateway: &Gateway,
+    config: &Config,
+    uri: Uri,
+) -> Result<Response, LlmError> {
+    let (since_ms, step_hours) = (parameter(&uri, "since_ms")?, parameter(&uri, "step_hours")?);
+    let mut data = read(gateway, move |ledger| ledger.overview(since_ms, step_hours)).await?;
+    let upstreams = config.routes().iter().flat_map(|route| route.client().upstreams());
+    let breakers: BTreeMap<_, _> =
+        upstreams.map(|upstream| (upstream.name(), upstream.is_taken_out())).collect();
+    let described = |(name, is_out)| json!({"name": name, "is_taken_out": is_out});
+    data["targets"] = breakers.into_iter().map(described).collect();
+    Ok(unstored(&data))
+}
+
+pub(super) async fn timeline(gateway: &Gateway, uri: Uri) -> Result<Response, LlmError> {
+    let id: String = parameter(&uri, "id")?;
+    Ok(unstored(&read(gateway, move |ledger| ledger.timeline(&id)).await?))
+}
+
+fn parameter<T: FromStr>(uri: &Uri, name: &str) -> Result<T, LlmError> {
+    let mut query = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    query.find(|(own, _)| own == name).and_then(|(_, value)| value.parse().ok()).ok_or_else(|| {
+        LlmError::new(ErrorKind::InvalidRequest, format!("the query needs a valid `{name}`"))
+            .with_code("invalid_query")
+    })
+}
+
+async fn read(
+    gateway: &Gateway,
+    query: impl FnOnce(&Ledger) -> Result<Value, LedgerError> + Send + 'static,
+) -> Result<Value, LlmError> {
+    let ledger = gateway.shared.telemetry.ledger.load_full().ok_or_else(|| {
+        let message = "this gateway keeps no ledger: it is turned off, or the log says why not";
+        LlmError::new(ErrorKind::NotFound, message)
+    })?;
+    tokio::task::spawn_blocking(move || query(&ledger)).await.map_err(internal)?.map_err(internal)
+}
+
+fn unstored(data: &Value) -> Response {
+    let mut response = reply::json(data.to_string());
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
