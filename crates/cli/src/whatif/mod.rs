@@ -28,8 +28,6 @@ pub(crate) struct Args {
     /// reads standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    #[command(flatten)]
-    source: Source,
     /// A route to replay, in place of all. May be repeated
     #[arg(long = "route", value_name = "ID")]
     routes: Vec<String>,
@@ -39,6 +37,8 @@ pub(crate) struct Args {
     /// Also write a page with charts to this file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {

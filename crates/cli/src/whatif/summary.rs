@@ -106,8 +106,8 @@ fn notes(report: &Report) -> Vec<String> {
     let unpriced: BTreeSet<_> = targets.filter(|it| it.1.is_none()).map(|it| it.0).collect();
     notes.extend(unpriced.iter().map(|target| {
         format!(
-            "The target `{target}` has no price. Give it `price = {{ input = 0, output = 0 }}`, \
-             with its dollars for a million tokens."
+            "The target `{target}` has no price. Give it one with `price` in the config, or with \
+             `--price`. A local model's may be 0."
         )
     }));
     if report.estimated_turns > 0 {
