@@ -13,7 +13,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "conformance"))
@@ -70,8 +69,8 @@ def measure(program: Path, gateway: Gateway, calls: int, turns: int) -> None:
     print(f"{calls:,} calls, {turns} to a conversation, in {path.stat().st_size / 1e6:.0f} MB")
 
     def usage(*flags: str) -> bytes:
-        output = partial(subprocess.check_output, [str(program), "usage", str(path), *flags])
-        return timed(" ".join(["usage", *flags]), output)
+        command = [str(program), "usage", str(path), *flags]
+        return timed(" ".join(["usage", *flags]), lambda: subprocess.check_output(command))
 
     def fetch(name: str, address: str) -> bytes:
         return timed(name, lambda: gateway.http.get(f"/ui/data/{address}").raise_for_status().content)
