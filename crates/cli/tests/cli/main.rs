@@ -4,6 +4,7 @@ mod check;
 mod commands;
 #[cfg(unix)]
 mod launch;
+mod manual;
 mod presets;
 mod provider;
 mod router;
