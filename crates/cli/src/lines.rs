@@ -105,7 +105,11 @@ impl Line<'_> {
         serde_json::from_str(text.trim_start_matches('\u{feff}').trim_end()).map_err(|error| {
             let said = error.to_string();
             let problem = said.rsplit_once(" at line ").map_or(&*said, |(problem, _)| problem);
-            let advice = if error.is_data() { "" } else { "; write one JSON object on each line" };
+            let advice = match error.is_data() {
+                true => "",
+                false if text.trim().contains('\r') => "; end lines with LF or CRLF, and not CR",
+                false => "; write one JSON object on each line",
+            };
             self.mistake(format_args!("{problem:.200} at column {}{advice}", error.column()))
         })
     }

@@ -21,10 +21,12 @@ pub(super) fn training(
 
     let best = &router.models()[0].name;
     let verdict = match (router.cost_weight(), router.bound()) {
-        (None, bound) => format!(
-            "There is too little evidence that any saving keeps the loss within {}, so the router \
-             stays on the best model, {best}.\nMore rows or a larger `--max-loss` may allow one.",
-            bound.map_or("its aim".into(), |bound| bound.max_loss().to_string())
+        (None, _) if router.models().iter().all(|it| it.cost >= router.models()[0].cost) => {
+            format!("No model is cheaper than the best, so the router stays on {best}.")
+        }
+        (None, _) => format!(
+            "There is too little evidence that any saving keeps the loss small enough, so the router \
+             stays on the best model, {best}.\nMore rows or a larger `--max-loss` may allow one."
         ),
         (Some(_), Some(bound)) => format!(
             "With {}% confidence, the loss against {best} is at most {} on traffic like this data.",

@@ -16,30 +16,48 @@ use switchyard_protocol::json::Document;
 use super::table;
 use crate::lines::{self, Line, Lines};
 
-/// Enough of a file to see past its first blank lines.
-const PEEK_BYTES: u64 = 4096;
+/// Enough of a file to see past a title, or a bad first row.
+const PEEK_BYTES: u64 = 64 * 1024;
 
 /// All the rows at `path`. If any is bad, each such is named, and it fails.
 pub(super) fn read(path: &Path) -> anyhow::Result<Dataset> {
     let (mut text, mut start) = (lines::open(path)?, Vec::new());
     let peeked = text.by_ref().take(PEEK_BYTES).read_to_end(&mut start);
     peeked.with_context(|| format!("cannot read {}", path.display()))?;
-    let first = start.trim_ascii_start().first().copied();
+    let shape = Shape::of(&String::from_utf8_lossy(&start));
     let text: Box<dyn BufRead> = Box::new(Cursor::new(start).chain(text));
 
     let (mut data, mut mistakes) = (Dataset::default(), Mistakes::default());
-    match first {
-        Some(b'[') => bail!("{} is a JSON list; write one object on each line", path.display()),
-        Some(b'{') | None => {
+    match shape {
+        Shape::List => bail!("{} is a JSON list; write one object on each line", path.display()),
+        Shape::Lines => {
             for line in Lines::new(path, text) {
                 mistakes.note(add(&line?, &mut data));
             }
         }
-        _ => table::read(path, text, &mut data, &mut mistakes)?,
+        Shape::Table => table::read(path, text, &mut data, &mut mistakes)?,
     }
     mistakes.finish(path)?;
     ensure!(!data.is_empty(), "{} has no rows", path.display());
     Ok(data)
+}
+
+enum Shape {
+    Lines,
+    List,
+    Table,
+}
+
+impl Shape {
+    fn of(start: &str) -> Self {
+        let start = start.trim_start();
+        match start.chars().next() {
+            Some('{') | None => Self::Lines,
+            Some('[') => Self::List,
+            _ if start.contains("\n{") && table::find_header(start).is_none() => Self::Lines,
+            _ => Self::Table,
+        }
+    }
 }
 
 #[derive(Deserialize)]

@@ -26,20 +26,20 @@ pub(super) fn read(
 ) -> anyhow::Result<()> {
     let text = text(path, source)?;
     let Some((start, separator)) = find_header(&text) else {
-        bail!(
-            "{} is neither JSON Lines, nor CSV with a `prompt` column in its header",
-            path.display()
-        );
+        bail!(mistake(path, 1, "this is no JSON object, and no CSV header with a `prompt` column"));
     };
-    let mut records = records(&text, start, separator);
-    let (line, header) = records.next().context("the header is gone")?;
+    let (line, header) = records(&text, start, separator).next().unwrap_or_default();
+    let body = || records(&text, start, separator).skip(1);
     if !text[..start].trim().is_empty() {
         eprintln!("note: {}:{line}: this is the header; what is above is left out", path.display());
     }
-    let layout = Layout::of(&header, separator).map_err(|error| mistake(path, line, error))?;
+    let mut layout = Layout::of(&header, separator).map_err(|error| mistake(path, line, error))?;
+    for name in layout.drop_columns_without_scores(body().map(|(_, record)| record)) {
+        eprintln!("note: {}:{line}: `{name}` has no scores, and is left out", path.display());
+    }
 
     let (mut rows, mut positions) = (Vec::<(u64, String, Vec<Outcome>)>::new(), HashMap::new());
-    for (line, record) in records.filter(|(_, record)| record.iter().any(|cell| !cell.is_empty())) {
+    for (line, record) in body().filter(|(_, record)| record.iter().any(|cell| !cell.is_empty())) {
         let outcomes = layout.outcomes(&record).map_err(|error| mistake(path, line, error));
         let Some(outcomes) = mistakes.note(outcomes) else { continue };
         let prompt = record[layout.prompt].to_owned();
@@ -80,7 +80,7 @@ fn text(path: &Path, source: impl Read) -> anyhow::Result<String> {
 }
 
 /// Where the header starts, and its separator.
-fn find_header(text: &str) -> Option<(usize, u8)> {
+pub(super) fn find_header(text: &str) -> Option<(usize, u8)> {
     let mut end = 0;
     text.split_inclusive('\n').take(HEADER_LINES).find_map(|line| {
         end += line.len();
@@ -162,6 +162,30 @@ impl Layout {
             runs,
             has_decimal_commas: separator == b';',
         })
+    }
+
+    /// Such as one for remarks, which a header alone cannot tell from a model. Returns their names.
+    fn drop_columns_without_scores(
+        &mut self,
+        records: impl Iterator<Item = StringRecord>,
+    ) -> Vec<String> {
+        let is_score = |cell: &str| {
+            cell.starts_with(|c: char| c.is_ascii_digit())
+                || matches!(outcome("-", cell, ""), Ok(Some(_)))
+        };
+        let mut empty = self.runs.clone();
+        for record in records {
+            empty.retain(|(_, column, _)| !record.get(*column).is_some_and(is_score));
+            if empty.is_empty() {
+                break;
+            }
+        }
+        // With no column left, each row's own mistake says more.
+        if empty.len() == self.runs.len() {
+            empty.clear();
+        }
+        self.runs.retain(|run| !empty.contains(run));
+        empty.into_iter().map(|(name, ..)| name).collect()
     }
 
     fn name<'a>(&self, record: &'a StringRecord, from_header: &'a str) -> &'a str {

@@ -108,6 +108,7 @@ fn the_same_rows_give_the_same_router_however_they_are_saved() {
         for saved in [
             table.to_owned(),
             table.replace(',', " \t"),
+            format!("{header},remarks\n{}", rows.replace('\n', ",fine\n")),
             format!("\u{feff}{}", table.replace('\n', "\r\n,,,\r\n")),
             format!("Results\n\n{}\n{rows}", header.replace("prompt", "Prompt")),
             table.replace(',', ";").replace("0.", "0,"),
@@ -115,6 +116,16 @@ fn the_same_rows_give_the_same_router_however_they_are_saved() {
             assert!(folder.router_from(&saved) == expected, "{saved}");
         }
     }
+}
+
+#[test]
+fn bare_columns_are_models_if_they_hold_scores() {
+    let folder = Folder::new();
+    let expected = folder.router_from("prompt,big score,small score\nHi,1,0.5");
+    assert_eq!(folder.router_from("id,prompt,big,remarks,small\n7,Hi,TRUE,fine,50%"), expected);
+    assert!(
+        folder.attempt("router eval router data").2.contains("data:1: `remarks` has no scores")
+    );
 }
 
 #[test]
@@ -127,7 +138,7 @@ fn each_bad_row_is_named_and_nothing_is_written() {
     );
     let table =
         "prompt,big,small\r\n\"Two\r\nlines\",1,1\r\n\r\nHi,yes,0\r\nHi, you,1,0\r\nHi,,\r\n";
-    let cases: [(&[u8], &[&str]); 7] = [
+    let cases: [(&[u8], &[&str]); 9] = [
         (
             lines.as_bytes(),
             &["data:3: EOF", "data:4: the score of `big` is 7", "data:5: the prompt", "data:6: "],
@@ -138,6 +149,8 @@ fn each_bad_row_is_named_and_nothing_is_written() {
         (b"question,big,small\nHi,1,0", &["`prompt` column"]),
         (b"prompt,big\nHi,1", &["two models"]),
         (b"\n", &["no rows"]),
+        (b"# Outcomes\n{}", &["data:1: expected value", "data:2: missing field"]),
+        (b"{\"prompt\": \"a\", \"models\": {}}\r{}\r", &["data:1: ", "not CR"]),
     ];
     let folder = Folder::new();
     for (data, causes) in cases {
