@@ -199,3 +199,21 @@ pub struct HttpBinding {
     /// Headers whose values are lists, to be joined by commas.
     pub list_headers: &'static [&'static str],
 }
+
+impl HttpBinding {
+    /// A format with one endpoint at `path` and bearer keys, which no other format's callers hold.
+    pub const fn new(path: &'static str) -> Self {
+        Self {
+            path,
+            adds_version: false,
+            count_path: None,
+            compact_path: None,
+            key_header: "authorization",
+            key_prefix: "Bearer ",
+            credential_headers: &["authorization"],
+            family: path,
+            body_header_prefix: None,
+            list_headers: &[],
+        }
+    }
+}

@@ -3,6 +3,7 @@
 mod agents;
 mod config;
 mod embedding;
+mod formats;
 mod ledger;
 mod limits;
 mod networks;

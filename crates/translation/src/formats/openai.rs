@@ -13,16 +13,10 @@ use super::{PDF, Unknown};
 use crate::{HttpBinding, Weight};
 
 pub(super) const HTTP: HttpBinding = HttpBinding {
-    path: "",
-    adds_version: false,
-    count_path: None,
-    compact_path: None,
-    key_header: "authorization",
-    key_prefix: "Bearer ",
     credential_headers: &["authorization", "chatgpt-account-id", "x-openai-fedramp"],
     family: "openai",
     body_header_prefix: Some("openai-beta"),
-    list_headers: &[],
+    ..HttpBinding::new("")
 };
 
 /// The older name of `safety_identifier`.
