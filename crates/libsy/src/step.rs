@@ -57,6 +57,8 @@ pub struct Call {
     pub candidates: Vec<ModelId>,
     /// The longest that the host may take, over all candidates and the whole reply.
     pub deadline: Option<Duration>,
+    /// The algorithm can go on without the reply, so a target that keeps failing is not worth a try.
+    pub is_optional: bool,
     /// For a judgement, a reply that leads to each of its outcomes, as far as they are known. With
     /// these, a host that calls no model can follow the route down each of its paths.
     pub sample_verdicts: Arc<[String]>,
@@ -66,15 +68,23 @@ impl Call {
     /// A judgement only delays the answer, so by default it is given up after this long.
     pub const JUDGEMENT_DEADLINE: Duration = Duration::from_secs(30);
 
-    /// A call with the default deadline, which only a judgement has.
+    /// A call with the defaults: only a judgement has a deadline and is optional.
     pub fn new(
         purpose: Purpose,
         request: Request,
         candidates: impl IntoIterator<Item = ModelId>,
     ) -> Self {
-        let deadline = (purpose == Purpose::Judgement).then_some(Self::JUDGEMENT_DEADLINE);
+        let is_optional = purpose == Purpose::Judgement;
+        let deadline = is_optional.then_some(Self::JUDGEMENT_DEADLINE);
         let candidates = candidates.into_iter().collect();
-        Self { purpose, request, candidates, deadline, sample_verdicts: Arc::default() }
+        Self {
+            purpose,
+            request,
+            candidates,
+            deadline,
+            is_optional,
+            sample_verdicts: Arc::default(),
+        }
     }
 }
 

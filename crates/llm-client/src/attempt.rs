@@ -92,6 +92,13 @@ impl Attempt<'_> {
             error =
                 error.with_context(&format!("{} refused the gateway's key", provider.pool.label));
         }
+        if error.kind() == ErrorKind::ContextOverflow && self.caller.goes_by_wording() {
+            let message = error.message().to_owned();
+            error = error.with_message(message);
+        }
+        for (name, value) in &headers::relayed(response.headers()) {
+            error = error.with_header(name.as_str(), String::from_utf8_lossy(value.as_bytes()));
+        }
         Err(recovery::with_advice(error, response.headers()))
     }
 

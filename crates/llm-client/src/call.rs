@@ -13,7 +13,7 @@ use crate::caller::remember;
 use crate::events::Events;
 use crate::observer::OpenCall;
 use crate::recovery::{Recovery, fitting_output_limit, wait_before_retry};
-use crate::{Caller, LlmClient, Served, Upstream};
+use crate::{Caller, LlmClient, Served};
 
 impl LlmClient {
     /// Makes one of an algorithm's calls. A stream is returned once it has content.
@@ -34,10 +34,8 @@ impl LlmClient {
                     }
                     upstream
                 }
-                // A doubtful target is better than no answer, but not worth a wait for a judgement.
-                None if !passed_over.is_empty() && call.purpose != Purpose::Judgement => {
-                    passed_over.remove(0).1
-                }
+                // A doubtful target is better than no answer.
+                None if !passed_over.is_empty() && !call.is_optional => passed_over.remove(0).1,
                 None => return Err(failure.unwrap_or_else(|| why_passed(false))),
             };
             if let Some(observer) = &caller.observer {
@@ -82,13 +80,7 @@ async fn call_target(
 ) -> Result<(Response, Served), LlmError> {
     let Attempt { upstream, caller, .. } = attempt;
     let (reply, headers, encoded) =
-        persist(attempt, request, &mut open).await.inspect_err(|error| {
-            if is_fault_of(upstream, error) {
-                upstream.breaker.fail();
-            }
-            open.record.error = Some(error.clone());
-        })?;
-    upstream.breaker.succeed();
+        persist(attempt, request, &mut open).await.inspect_err(|error| open.fail(error))?;
     open.record.first_content = Some(open.started.elapsed());
     open.record.estimated_input_tokens = request.estimated_tokens();
     let EncodedRequest { context, diagnostics, .. } = encoded;
@@ -96,7 +88,8 @@ async fn call_target(
     let store = caller.store.as_ref().filter(|_| open.record.purpose != Purpose::Judgement);
     let mut response = Response::from(match reply {
         Reply::Whole(reply) => {
-            (open.record.usage, open.record.is_complete) = (reply.usage, true);
+            open.record.usage = reply.usage;
+            open.complete();
             if open.record.is_estimated() {
                 reply.clone().into_chunks().for_each(|chunk| open.record.note_content(&chunk));
             }
@@ -179,20 +172,11 @@ impl Amended {
             self.resets_reasoning = true;
             return true;
         }
-        let limit = fitting_output_limit(error, original.output.max_tokens)
-            .filter(|_| !self.shrinks_output);
-        if limit.is_some() {
+        let limit = fitting_output_limit(error, original).filter(|_| !self.shrinks_output);
+        if let Some(limit) = limit {
             self.shrinks_output = true;
-            self.request.get_or_insert_with(|| original.clone().into()).output.max_tokens = limit;
+            self.request.get_or_insert_with(|| original.clone().into()).limit_output(limit);
         }
         limit.is_some()
-    }
-}
-
-fn is_fault_of(upstream: &Upstream, error: &LlmError) -> bool {
-    match error.kind() {
-        // With `forward_auth`, it is one caller's account that has run out.
-        ErrorKind::RateLimited | ErrorKind::OutOfCredit => !upstream.provider.config.forward_auth,
-        _ => Recovery::of(error) == Recovery::Retry,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::HeaderMap;
+use http::{HeaderMap, header};
 use switchyard_libsy::{ScopedStore, Store};
 use switchyard_translation::Memory;
 
@@ -18,6 +18,15 @@ pub struct Caller {
     pub store: Option<ScopedStore>,
     /// Hears of every decision, call and attempt.
     pub observer: Option<Arc<dyn Observer>>,
+}
+
+impl Caller {
+    /// Claude Code and Codex compact only on their own provider's words for an overflow, so
+    /// another server's are retold even within one format.
+    pub(crate) fn goes_by_wording(&self) -> bool {
+        let program = self.headers.get(header::USER_AGENT).map(|value| value.as_bytes());
+        program.is_some_and(|it| it.starts_with(b"claude-cli/") || it.starts_with(b"codex"))
+    }
 }
 
 /// A failure costs a later turn its reasoning, which is better than costing this one its answer.

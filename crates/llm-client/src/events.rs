@@ -79,20 +79,20 @@ impl Events {
     /// Returns whether `event` is the last of a reply that succeeded.
     fn observe(&mut self, event: &LlmResponseStreamEvent) -> bool {
         for chunk in event.normalized() {
-            let Some(OpenCall { record, .. }) = &mut self.call else { break };
+            let Some(call) = &mut self.call else { break };
             match chunk {
-                LlmResponseChunk::Start(start) => record.usage = start.usage,
-                LlmResponseChunk::Usage(usage) => record.usage = Some(**usage),
+                LlmResponseChunk::Start(start) => call.record.usage = start.usage,
+                LlmResponseChunk::Usage(usage) => call.record.usage = Some(**usage),
                 LlmResponseChunk::Error(error) => {
-                    record.error = Some(error.clone());
+                    call.fail(error);
                     self.call = None;
                 }
                 LlmResponseChunk::End => {
-                    record.is_complete = true;
+                    call.complete();
                     self.call = None;
                     return true;
                 }
-                content => record.note_content(content),
+                content => call.record.note_content(content),
             }
         }
         false

@@ -10,6 +10,7 @@ use switchyard_translation::Diagnostic;
 use tokio::time::Instant;
 
 use crate::Upstream;
+use crate::recovery::is_fault_of;
 
 const BYTES_PER_TOKEN: usize = 4;
 
@@ -130,6 +131,18 @@ impl OpenCall {
     pub(crate) fn begin_attempt(&mut self) -> &mut AttemptRecord {
         let time = self.started.elapsed()..Duration::MAX;
         self.record.attempts.push_mut(AttemptRecord { time, status: None, error: None })
+    }
+
+    pub(crate) fn complete(&mut self) {
+        self.record.upstream.breaker.succeed();
+        self.record.is_complete = true;
+    }
+
+    pub(crate) fn fail(&mut self, error: &LlmError) {
+        if is_fault_of(&self.record.upstream, error) {
+            self.record.upstream.breaker.fail();
+        }
+        self.record.error = Some(error.clone());
     }
 }
 

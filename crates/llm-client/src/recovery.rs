@@ -3,7 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
-use switchyard_protocol::{ErrorKind, LlmError};
+use switchyard_protocol::{ErrorKind, LlmError, LlmRequest, Overflow};
+
+use crate::Upstream;
 
 /// A longer wait is the caller's to make. Claude Code gives up at the same length.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -35,6 +37,15 @@ impl Recovery {
     }
 }
 
+/// Whether `error` counts against the target's breaker.
+pub(crate) fn is_fault_of(upstream: &Upstream, error: &LlmError) -> bool {
+    match error.kind() {
+        // With `forward_auth`, it is one caller's account that has run out.
+        ErrorKind::RateLimited | ErrorKind::OutOfCredit => !upstream.provider.config.forward_auth,
+        _ => Recovery::of(error) == Recovery::Retry,
+    }
+}
+
 /// How long to wait before another attempt, after `retries` earlier ones, if one can help.
 pub(crate) fn wait_before_retry(error: &LlmError, retries: u32) -> Option<Duration> {
     if Recovery::of(error) != Recovery::Retry || error.should_retry() == Some(false) {
@@ -50,11 +61,18 @@ pub(crate) fn wait_before_retry(error: &LlmError, retries: u32) -> Option<Durati
     }
 }
 
-/// The output limit that fits, when the prompt alone is not what overflowed.
-pub(crate) fn fitting_output_limit(error: &LlmError, asked: Option<u64>) -> Option<u64> {
-    let overflow = error.overflow()?;
-    let room = overflow.window.checked_sub(overflow.prompt_tokens)?;
-    (LEAST_OUTPUT_TOKENS..asked.unwrap_or(u64::MAX)).contains(&room).then_some(room)
+/// The output limit that fits, when that and not the prompt alone is what was too large.
+pub(crate) fn fitting_output_limit(error: &LlmError, request: &LlmRequest) -> Option<u64> {
+    let asked = request.output.max_tokens.unwrap_or(u64::MAX);
+    let room = error.max_output_tokens().or_else(|| {
+        let Overflow { mut prompt_tokens, window } = error.overflow()?;
+        // vLLM stops counting at the first token that does not fit.
+        if prompt_tokens.saturating_add(asked).saturating_sub(window) == 1 {
+            prompt_tokens = prompt_tokens.max(request.estimated_tokens() * 3 / 2);
+        }
+        window.checked_sub(prompt_tokens)
+    })?;
+    (LEAST_OUTPUT_TOKENS..asked).contains(&room).then_some(room)
 }
 
 /// Adds to `error` what the provider's headers say about trying again.

@@ -113,6 +113,10 @@ struct Details {
     param: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     overflow: Option<Overflow>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_output_tokens: Option<u64>,
+    #[serde(skip)]
+    headers: Vec<(String, String)>,
     #[serde(skip)]
     retry_after: Option<Duration>,
     #[serde(skip)]
@@ -131,6 +135,8 @@ impl LlmError {
             code: None,
             param: None,
             overflow: None,
+            max_output_tokens: None,
+            headers: Vec::new(),
             retry_after: None,
             should_retry: None,
             body: None,
@@ -165,6 +171,16 @@ impl LlmError {
     /// The sizes behind a context overflow, if the provider named them.
     pub fn overflow(&self) -> Option<Overflow> {
         self.0.overflow
+    }
+
+    /// The highest output limit that the model takes, if the provider refused a higher one.
+    pub fn max_output_tokens(&self) -> Option<u64> {
+        self.0.max_output_tokens
+    }
+
+    /// The provider's headers that the caller should get too, such as its request id.
+    pub fn headers(&self) -> &[(String, String)] {
+        &self.0.headers
     }
 
     /// How long the provider asked to be left alone.
@@ -216,6 +232,18 @@ impl LlmError {
     /// Sets [`overflow`](Self::overflow).
     pub fn with_overflow(mut self, overflow: Overflow) -> Self {
         self.0.overflow = Some(overflow);
+        self
+    }
+
+    /// Sets [`max_output_tokens`](Self::max_output_tokens).
+    pub fn with_max_output_tokens(mut self, limit: u64) -> Self {
+        self.0.max_output_tokens = Some(limit);
+        self
+    }
+
+    /// Adds to [`headers`](Self::headers).
+    pub fn with_header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.0.headers.push((name.into(), value.into()));
         self
     }
 

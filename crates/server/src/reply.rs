@@ -39,6 +39,11 @@ pub(crate) fn error(engine: &TranslationEngine, format: &FormatId, error: &LlmEr
     if status == 401 {
         headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
+    for (name, value) in error.headers() {
+        if let Ok(name) = HeaderName::try_from(name) {
+            headers.append(name, header_text(value));
+        }
+    }
     if let Some(wait) = error.retry_after() {
         let milliseconds = u64::try_from(wait.as_millis()).unwrap_or(u64::MAX);
         headers.insert(header::RETRY_AFTER, milliseconds.div_ceil(1000).into());

@@ -83,6 +83,12 @@ pub trait EventReader: Send {
     /// Appends what `event` means to `out`. An error that the provider reports is an `Err`.
     fn read(&mut self, event: Node<'_>, out: &mut Vec<LlmResponseChunk>) -> Result<(), LlmError>;
 
+    /// Whether this format's clients take `event`, which has failed, for an error. If they do
+    /// not, it is not replayed, and they get an error that they know.
+    fn is_error(&self, _event: Node<'_>) -> bool {
+        true
+    }
+
     /// Reads `[DONE]`.
     fn read_done(&mut self, _out: &mut Vec<LlmResponseChunk>) {}
 }

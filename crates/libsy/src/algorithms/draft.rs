@@ -24,7 +24,22 @@ impl Draft {
         request: &Request,
         model: &ModelId,
     ) -> Result<Self, LlmError> {
-        let call = Call::new(Purpose::Draft, request.clone(), [model.clone()]);
+        Self::read(driver, Call::new(Purpose::Draft, request.clone(), [model.clone()])).await
+    }
+
+    /// The same, for an algorithm that has another model to turn to.
+    pub(super) async fn attempt(
+        driver: &Driver,
+        request: &Request,
+        model: &ModelId,
+    ) -> Result<Self, LlmError> {
+        let mut call = Call::new(Purpose::Draft, request.clone(), [model.clone()]);
+        call.is_optional = true;
+        Self::read(driver, call).await
+    }
+
+    async fn read(driver: &Driver, call: Call) -> Result<Self, LlmError> {
+        let model = call.candidates[0].clone();
         let mut response = driver.call(call).await?;
         let reply = match &mut response.llm_response {
             LlmResponse::Agg(reply) => reply.clone(),
@@ -43,7 +58,7 @@ impl Draft {
             }
         };
         if response.served_model().is_none() {
-            response.set_served_model(model);
+            response.set_served_model(&model);
         }
         Ok(Self { reply, response })
     }

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
-use switchyard_protocol::{BlockKind, Request};
+use switchyard_protocol::{BlockKind, CallKind, Request};
 
 use crate::host::*;
 
@@ -91,10 +91,34 @@ fn what_a_file_says_is_no_failure() {
     for command in commands {
         assert_eq!(signal(task().bash(command, &source), "severity"), 0.0, "{command}");
     }
-    for tool in ["Read", "Grep", "WebFetch", "mcp__docs__search_pages"] {
+    for tool in [
+        "Read",
+        "Grep",
+        "WebFetch",
+        "mcp__docs__search_pages",
+        "readFile",
+        "Task",
+        "mcp__git__get_file",
+    ] {
         assert_eq!(signal(task().tool(tool, json!({}), &source), "severity"), 0.0, "{tool}");
     }
     assert_eq!(signal(task().bash("python a.py | tail", &source), "severity"), 1.0);
+}
+
+#[test]
+fn a_script_counts_for_the_tools_that_it_calls() {
+    let ran = |source: &str| {
+        let mut request = task().tool("exec", json!({}), "die(\"out of memory\");");
+        let BlockKind::ToolCall(call) = &mut request.llm_request.messages[1].content[0].kind else {
+            unreachable!()
+        };
+        (call.kind, call.arguments) = (CallKind::Freeform, source.into());
+        ["production_intensity", "severity"].map(|name| signal(request.clone(), name))
+    };
+    assert_eq!(ran(r#"text(await tools.apply_patch("*** Begin Patch\n"))"#)[0], 1.0);
+    assert_eq!(ran("// it's an edit\nconst cmd = `rm a`; await tools.exec_command({cmd})")[0], 1.0);
+    assert_eq!(ran(r#"tools.exec_command({"cmd": "rg \"tools.apply_patch\""})"#), [0.0, 0.0]);
+    assert_eq!(ran("tools.exec_command({cmd: 'make', workdir: 'cat'})"), [0.0, 1.0]);
 }
 
 #[test]

@@ -105,6 +105,14 @@ impl LlmRequest {
         }
     }
 
+    /// Sets the output limit. A reasoning budget that would fill it shrinks to three quarters of it.
+    pub fn limit_output(&mut self, tokens: u64) {
+        self.output.max_tokens = Some(tokens);
+        if let Some(budget) = self.reasoning.budget_tokens.as_mut().filter(|it| **it >= tokens) {
+            *budget = tokens - tokens / 4;
+        }
+    }
+
     /// A rough size of the prompt in tokens, from the size of its text. No tokenizer is run.
     pub fn estimated_tokens(&self) -> u64 {
         let opening = self.instruction.iter().flat_map(|opening| &opening.content);

@@ -133,9 +133,9 @@ impl Adapter<'_> {
             return Ok(None);
         }
         let media_type = document.media_type.as_ref().map(essence);
-        let is_pdf = media_type.as_deref().is_none_or(|media_type| media_type == PDF);
-        let text =
-            media_type.filter(|media_type| is_textual(media_type)).and_then(|_| as_text(document));
+        let is_pdf = media_type.as_deref().map_or_else(|| may_be_pdf(document), |it| it == PDF);
+        let may_be_text = media_type.as_deref().map_or(!is_pdf, is_textual);
+        let text = may_be_text.then(|| as_text(document)).flatten();
         match self.rules.documents {
             _ if text.is_some() => self.emulated("text_document"),
             Documents::Any => {}
@@ -181,6 +181,13 @@ fn audio_type(source: &MediaSource) -> Option<&'static str> {
 /// A media type without its parameters.
 fn essence(media_type: &Text) -> String {
     media_type.to_str().split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+/// Without a media type, only the ending of a name says that a file is something else.
+fn may_be_pdf(document: &Media) -> bool {
+    let name = document.name.as_ref().map(Text::to_str).unwrap_or_default();
+    name.rsplit_once('.').is_none_or(|(_, ending)| ending.eq_ignore_ascii_case("pdf"))
+        || !matches!(&document.source, MediaSource::Base64(data) if !data.starts_with("JVBER"))
 }
 
 fn is_textual(media_type: &str) -> bool {

@@ -250,8 +250,14 @@ impl Load {
     fn with(mut self, root: Node<'_>) -> Option<Self> {
         self.schemas += 1;
         for (schema, _) in subschemas(root) {
-            let is_map =
-                schema.peek("additionalProperties").is_some_and(|open| open.to() != Some(false));
+            // Closing an object that names no properties would leave only `{}`.
+            let is_map = match schema.peek("additionalProperties") {
+                Some(open) => open.to() != Some(false),
+                None => {
+                    let is_named = |keyword: &&str| schema.peek(keyword).is_some();
+                    is_object(schema) && !["properties"].iter().chain(&UNIONS).any(is_named)
+                }
+            };
             if is_map {
                 return None;
             }

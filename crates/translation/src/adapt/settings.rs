@@ -56,7 +56,8 @@ impl Adapter<'_> {
         let stays = |value: Option<f64>| allowed || (!self.translating && value == Some(1.0));
         let (keeps_temperature, keeps_top_p) = (stays(sampling.temperature), stays(sampling.top_p));
         self.drop_unless(keeps_temperature, &mut sampling.temperature, "temperature");
-        self.drop_unless(keeps_top_p, &mut sampling.top_p, "top_p");
+        let has_room = self.rules.temperature_with_top_p || sampling.temperature.is_none();
+        self.drop_unless(keeps_top_p && has_room, &mut sampling.top_p, "top_p");
         self.drop_unless(allowed && self.rules.top_k, &mut sampling.top_k, "top_k");
         if let (Some(temperature), Some(max)) =
             (&mut sampling.temperature, self.rules.max_temperature)

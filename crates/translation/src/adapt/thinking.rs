@@ -82,10 +82,10 @@ impl Adapter<'_> {
         }
         let limit = asked.or(self.rules.default_max_tokens.filter(|_| self.translating));
         let limit = limit.map(|limit| limit.max(self.rules.min_output_tokens.unwrap_or(0)));
-        request.output.max_tokens =
-            limit.map(|limit| limit.min(self.rules.max_output_tokens.unwrap_or(u64::MAX)));
-        if asked.is_some() && request.output.max_tokens != asked {
-            self.repaired("max_tokens");
+        let limit = limit.map(|limit| limit.min(self.rules.max_output_tokens.unwrap_or(u64::MAX)));
+        if let Some(limit) = limit.filter(|limit| Some(*limit) != asked) {
+            request.limit_output(limit);
+            asked.inspect(|_| self.repaired("max_tokens"));
         }
         Ok(())
     }
@@ -99,8 +99,12 @@ impl Adapter<'_> {
             return;
         };
         let implied = reasoning.budget_tokens.map(effort_for);
+        let highest = self.rules.max_effort_without_thinking.as_ref();
+        let is_refused = reasoning.budget_tokens.is_some_and(|budget| budget < MIN_BUDGET)
+            || (mode == ReasoningMode::Off
+                && reasoning.effort.as_ref().zip(highest).is_some_and(|(asked, max)| asked > max));
         match mode {
-            _ if modes.contains(&mode) && !self.translating => return,
+            _ if modes.contains(&mode) && !self.translating && !is_refused => return,
             ReasoningMode::Off => return self.turn_off(reasoning),
             _ if modes.contains(&mode) && mode != ReasoningMode::Budget => {}
             _ if modes.contains(&ReasoningMode::Budget) => {

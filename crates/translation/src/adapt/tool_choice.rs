@@ -43,7 +43,12 @@ impl Adapter<'_> {
                 self.emulated("allowed_tools");
             }
         }
-        if request.tools.is_empty() && self.rebuilds() {
+        let is_withheld = mode == ToolMode::None && !self.rules.tool_choice_none;
+        if is_withheld {
+            request.tools.clear();
+            self.emulated("tool_choice");
+        }
+        if request.tools.is_empty() && (self.rebuilds() || is_withheld) {
             (request.tool_choice, request.parallel_tool_calls) = (None, None);
         }
         Ok(())

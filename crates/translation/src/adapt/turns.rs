@@ -70,6 +70,21 @@ impl Adapter<'_> {
                 request.instruction.get_or_insert_default().content.extend(message.content);
             }
         }
+        // No format's opening instructions can hold an attachment.
+        if let Some(opening) = request.instruction.as_mut().filter(|_| self.translating) {
+            let is_attachment = |block: &mut Block| {
+                matches!(
+                    block.kind,
+                    BlockKind::Image(_) | BlockKind::Document(_) | BlockKind::Audio(_)
+                )
+            };
+            let attachments: Vec<_> = opening.content.extract_if(.., is_attachment).collect();
+            if !attachments.is_empty() {
+                request.instruction.take_if(|opening| opening.content.is_empty());
+                request.messages.insert(0, Message::new(Role::User, attachments));
+                self.emulated("attachment_in_instructions");
+            }
+        }
         if !self.rules.developer_role {
             let roles = request.instruction.iter_mut().map(|opening| &mut opening.role);
             let roles = roles.chain(request.messages.iter_mut().map(|message| &mut message.role));

@@ -10,7 +10,7 @@ use switchyard_protocol::{
 };
 
 use super::{PDF, Unknown};
-use crate::{HttpBinding, Weight};
+use crate::{HttpBinding, Rules, Weight};
 
 pub(super) const HTTP: HttpBinding = HttpBinding {
     credential_headers: &["authorization", "chatgpt-account-id", "x-openai-fedramp"],
@@ -47,7 +47,11 @@ pub(super) fn weigh(name: &str, value: &RawJson) -> Weight {
         ("id" | "status" | "annotations" | "include_obfuscation", _) | ("top_logprobs", b"0") => {
             Weight::Nothing
         }
-        ("tool_choice", _) => Weight::Guarantee,
+        // vLLM's and llama.cpp's own ways to hold the answer to a shape.
+        ("tool_choice" | "structured_outputs" | "json_schema", _) => Weight::Guarantee,
+        ("guided_json" | "guided_regex" | "guided_choice" | "guided_grammar", _) => {
+            Weight::Guarantee
+        }
         _ => Weight::Hint,
     }
 }
@@ -225,7 +229,16 @@ pub(super) fn read_service(
     Ok(user.map(|(member, _)| member))
 }
 
-pub(super) fn write_service(service: &ServiceParams, unknown: Unknown<'_>, out: &mut Writer<'_>) {
+pub(super) fn write_service(
+    service: &ServiceParams,
+    rules: &Rules,
+    unknown: Unknown<'_>,
+    out: &mut Writer<'_>,
+) {
+    // Servers in front of Claude take its switch for automatic caching.
+    if rules.cache_on_request && service.cache.is_some() && unknown.get("cache_control").is_none() {
+        out.object_member("cache_control", |out| out.member("type", "ephemeral"));
+    }
     out.optional("prompt_cache_key", service.cache_key.as_ref());
     out.optional(
         "service_tier",

@@ -108,6 +108,8 @@ rules! {
     forced_tool: Allowed = Allowed::Always,
     /// Where a call cannot be forced, the model is asked for one. Otherwise the request is refused.
     ask_for_tool: bool = false,
+    /// The tool choice can forbid calls. Otherwise such a request gets no tools.
+    tool_choice_none: bool = true,
     /// The tool choice can name one tool.
     named_tool_choice: bool = true,
     /// The tool choice can name a subset of the tools.
@@ -136,6 +138,8 @@ rules! {
 
     /// When sampling can be set: `always`, `unless_thinking` or `never`.
     sampling: Allowed = Allowed::Always,
+    /// `temperature` and `top_p` can both be set. Otherwise `top_p` gives way.
+    temperature_with_top_p: bool = true,
     /// The highest temperature.
     max_temperature: Option<f64> = None,
     /// `top_k` exists.

@@ -11,7 +11,7 @@ use switchyard_protocol::{
     LlmResponseStreamEvent as Event, RawEvent,
 };
 
-use super::framing::{Framer, with_data};
+use super::framing::{Framer, error_payload, with_data};
 use crate::formats::errors;
 use crate::reply::{Exchange, Recorder, Restorer, tag_signatures};
 use crate::target::DEFAULT_MAX_EVENT_BYTES;
@@ -69,6 +69,11 @@ impl StreamDecoder {
 
     #[inline]
     pub(crate) fn decode(&mut self, mut raw: RawEvent) -> Event {
+        if let RawEvent::Frame(frame) = &raw
+            && let Some(payload) = error_payload(frame).filter(|_| self.progress < Progress::Ended)
+        {
+            return self.read_error(payload, raw);
+        }
         if self.progress < Progress::Ended
             && let Some(data) = raw.data().filter(|data| !data.trim_ascii().is_empty())
         {
@@ -98,8 +103,17 @@ impl StreamDecoder {
         let event = payload.root().object().map_err(errors::unreadable)?;
         if let Err(reported) = self.reader.read(event, &mut self.read) {
             self.read.push(Chunk::Error(reported));
+            self.preserves &= self.reader.is_error(event);
         }
         Ok(())
+    }
+
+    #[cold]
+    fn read_error(&mut self, payload: Bytes, raw: RawEvent) -> Event {
+        let event = raw.data().and_then(|data| Document::parse(data).ok());
+        self.preserves &= event.is_some_and(|event| self.reader.is_error(event.root()));
+        self.read.push(Chunk::Error(errors::announced(payload)));
+        self.event(Some(raw))
     }
 
     /// An event with the chunks that have been read.

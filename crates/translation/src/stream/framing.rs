@@ -1,7 +1,7 @@
 //! Cuts a byte stream into server-sent events, and keeps every byte.
 
 use bytes::{Bytes, BytesMut};
-use switchyard_protocol::{ErrorKind, LlmError};
+use switchyard_protocol::{ErrorKind, LlmError, RawEvent};
 
 /// Each frame runs up to and including the blank line that ends it.
 pub(super) struct Framer {
@@ -97,6 +97,17 @@ pub(super) fn with_data(frame: &[u8], data: &[u8]) -> Bytes {
     }
     out.push(b'\n');
     out.into()
+}
+
+/// The payload of a frame that opens with the event or the field `error`, as some servers fail.
+#[inline]
+pub(super) fn error_payload(frame: &Bytes) -> Option<Bytes> {
+    if let Some(payload) = frame.strip_prefix(b"error:") {
+        return Some(frame.slice_ref(payload));
+    }
+    let after_name = frame.strip_prefix(b"event:")?.trim_ascii_start().strip_prefix(b"error")?;
+    let data = || RawEvent::Frame(frame.clone()).data().unwrap_or_else(|| "unknown error".into());
+    matches!(after_name, [b'\n' | b'\r', ..]).then(data)
 }
 
 /// Whether `frame` has its closing blank line.

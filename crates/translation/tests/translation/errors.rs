@@ -1,7 +1,7 @@
 //! Providers' errors, and how each caller is told of them.
 
 use serde_json::{Value, json};
-use switchyard_protocol::{ErrorKind, LlmError};
+use switchyard_protocol::{ErrorKind, LlmError, Overflow};
 
 use crate::gateway::*;
 
@@ -55,6 +55,31 @@ fn each_servers_overflow_is_retold_in_the_words_that_its_caller_knows() {
 }
 
 #[test]
+fn the_prompts_size_leaves_out_the_output_limit() {
+    let endings = [
+        " and your request has 5000 input tokens (32000 > 32768 - 5000).",
+        ". However, you requested 32000 output tokens and your prompt contains at least 5000 input tokens.",
+        ". However, you requested about 37000 tokens (4000 of text input, 1000 of tool input, 32000 in the output).",
+    ];
+    for ending in endings {
+        let error =
+            said(400, &format!("This model's maximum context length is 32768 tokens{ending}"));
+        assert_eq!(error.overflow(), Some(Overflow { prompt_tokens: 5000, window: 32768 }));
+    }
+}
+
+#[test]
+fn a_refused_output_limit_tells_the_highest() {
+    let messages = [
+        "max_tokens is too large: 128000. This model supports at most 8192 completion tokens.",
+        "max_tokens: 128000 > 8192, which is the maximum allowed number of output tokens for m",
+        "`max_tokens` must be less than or equal to `8192`, the maximum value for `max_tokens` is less than the `context_window` for this model",
+        "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]",
+    ];
+    assert_eq!(messages.map(|message| said(400, message).max_output_tokens()), [Some(8192); 4]);
+}
+
+#[test]
 fn errors_are_classed_by_code_then_words_then_status() {
     let cases = [
         (
@@ -80,6 +105,15 @@ fn errors_are_classed_by_code_then_words_then_status() {
                 json!([{"error": {"code": 400, "message": "No.", "status": "INVALID_ARGUMENT"}}]),
             ),
             ErrorKind::InvalidRequest,
+        ),
+        (said(500, "the input length exceeds the context length"), ErrorKind::ContextOverflow),
+        (said(404, "Item with id 'rs_1' not found."), ErrorKind::ReasoningRejected),
+        (
+            read(
+                400,
+                json!({"error": {"message": "No.", "metadata": {"raw": "prompt is too long"}}}),
+            ),
+            ErrorKind::ContextOverflow,
         ),
         (read(529, json!({"detail": "No."})), ErrorKind::Overloaded),
     ];

@@ -4,6 +4,7 @@ mod conversations;
 mod errors;
 mod features;
 mod gateway;
+mod habits;
 mod memory;
 mod profiles;
 mod replies;

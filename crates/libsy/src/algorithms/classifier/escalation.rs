@@ -127,7 +127,7 @@ impl EscalationClassifier {
             let decision = self.tiers.pick(Tier::Capable, "escalation", reason);
             return Ok((decision.with_evidence("verdict", "latched"), None));
         }
-        let draft = match Draft::write(driver, request, &self.tiers.efficient).await {
+        let draft = match Draft::attempt(driver, request, &self.tiers.efficient).await {
             Ok(draft) => draft,
             Err(error) => return Ok((self.stand_in(error)?, None)),
         };
@@ -169,6 +169,7 @@ impl EscalationClassifier {
             ErrorKind::ContextOverflow => ("context_window", "too long for the weak model"),
             ErrorKind::Transport => ("transport", "the connection to the weak model failed"),
             ErrorKind::Provider
+            | ErrorKind::Timeout
             | ErrorKind::Overloaded
             | ErrorKind::RateLimited
             | ErrorKind::OutOfCredit

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use switchyard_protocol::ToolCall;
+use switchyard_protocol::{CallKind, ToolCall};
 
+use super::script::Script;
 use super::shell;
 use crate::algorithms::ConfigError;
 
@@ -51,6 +52,16 @@ pub(super) struct Behaviour {
     pub(super) output: Output,
 }
 
+impl Behaviour {
+    /// What a call of several parts does.
+    pub(super) fn of_all(parts: impl Iterator<Item = Self>) -> Self {
+        parts.fold(SEARCHES, |all, one| Self {
+            activity: all.activity.max(one.activity),
+            output: if one.output == Output::Report { Output::Report } else { all.output },
+        })
+    }
+}
+
 const CHANGES: Behaviour = Behaviour { activity: Activity::Change, output: Output::Report };
 const LOOKS: Behaviour = Behaviour { activity: Activity::Look, output: Output::Quotation };
 const ADVANCES: Behaviour = Behaviour { activity: Activity::Advance, output: Output::Report };
@@ -79,7 +90,12 @@ fn built_in(name: &str) -> Option<BuiltIn> {
 }
 
 /// Words in the name of a tool that returns what it found. A config may still give it a meaning.
-const SEARCH_WORDS: &[&str] = &["grep", "glob", "search", "fetch", "read", "list", "ls", "find"];
+const SEARCH_WORDS: &[&str] = &[
+    "grep", "glob", "search", "fetch", "read", "list", "ls", "find", "get", "view", "show", "cat",
+    "skill", "task", "agent",
+];
+/// The tool through which Codex calls all the others, in JavaScript.
+const SCRIPT_TOOL: &str = "exec";
 
 /// The tools that are understood.
 #[derive(Debug, Default)]
@@ -123,12 +139,44 @@ impl ToolNames {
             Some(BuiltIn::Editor) if command(call).as_deref() == Some("view") => LOOKS,
             Some(BuiltIn::Editor) => CHANGES,
             Some(BuiltIn::Shell) => command(call).map_or(UNKNOWN, |line| shell::behaviour(&line)),
-            None => self.configured.get(&name).copied().unwrap_or_else(|| {
-                let mut words = name.trim_start_matches("web").split(['_', '-', '.']);
-                if words.any(|word| SEARCH_WORDS.contains(&word)) { SEARCHES } else { UNKNOWN }
-            }),
+            None => match self.configured.get(&name) {
+                Some(behaviour) => *behaviour,
+                None if name == SCRIPT_TOOL && call.kind == CallKind::Freeform => {
+                    self.read_script(&call.arguments.to_str())
+                }
+                None => guess(&call.name.to_str()),
+            },
         }
     }
+
+    fn read_script(&self, source: &str) -> Behaviour {
+        let Script { tools, commands } = Script::read(source);
+        if tools.is_empty() {
+            return UNKNOWN;
+        }
+        let tools = tools.iter().filter_map(|tool| {
+            let name = tool.to_ascii_lowercase();
+            match built_in(&name) {
+                Some(BuiltIn::Fixed(behaviour)) => Some(behaviour),
+                Some(BuiltIn::Shell) if !commands.is_empty() => None,
+                _ => Some(self.configured.get(&name).copied().unwrap_or_else(|| guess(tool))),
+            }
+        });
+        let commands = commands.iter().map(|line| shell::behaviour(&line.to_ascii_lowercase()));
+        Behaviour::of_all(tools.chain(commands))
+    }
+}
+
+/// What a tool that nobody has described does, by the words of its name.
+fn guess(name: &str) -> Behaviour {
+    let is_one_word = |a: &u8, b: &u8| {
+        a.is_ascii_alphabetic()
+            && (b.is_ascii_lowercase() || (a.is_ascii_uppercase() && b.is_ascii_uppercase()))
+    };
+    let mut words = name.trim_start_matches("web").as_bytes().chunk_by(is_one_word);
+    let is_known =
+        |word: &[u8]| SEARCH_WORDS.iter().any(|it| word.eq_ignore_ascii_case(it.as_bytes()));
+    if words.any(is_known) { SEARCHES } else { UNKNOWN }
 }
 
 /// The command line of a call, in lower case.

@@ -3,6 +3,7 @@
 mod activity;
 mod compaction;
 mod outcome;
+mod script;
 mod shell;
 
 use switchyard_protocol::{LlmRequest, Message, ToolCall, ToolResult};

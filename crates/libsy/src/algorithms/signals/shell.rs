@@ -17,6 +17,7 @@ pub(super) const CHANGERS: &[&str] = &["cp", "mkdir", "touch", "install", "tee",
 pub(super) const BYSTANDERS: &[&str] = &[
     "", "cd", "echo", "printf", "sort", "uniq", "cut", "tr", "awk", "true", "export", "set", "for",
     "done", "fi", "test", "[", "read", "bat", "strings", "xxd", "od", "tac", "column", "man",
+    "pushd", "popd", "ag", "ack", "fgrep", "zgrep", "zcat", "fd", "hexdump",
 ];
 /// Words that lead up to the real program.
 const LAUNCHERS: &[&str] = &[
@@ -59,11 +60,7 @@ pub(super) fn join(words: &[String]) -> String {
 }
 
 fn nested_behaviour(line: &str, depth: usize) -> Behaviour {
-    let idle = Behaviour { activity: Activity::Unknown, output: Output::Quotation };
-    commands(line).iter().map(|command| command.behaviour(depth)).fold(idle, |all, one| Behaviour {
-        activity: all.activity.max(one.activity),
-        output: if one.output == Output::Report { Output::Report } else { all.output },
-    })
+    Behaviour::of_all(commands(line).iter().map(|command| command.behaviour(depth)))
 }
 
 /// One program's part of a command line.
@@ -133,6 +130,7 @@ fn reads(program: &str, arguments: &[&str]) -> bool {
         "command" => arguments.first() == Some(&"-v"),
         "git" => match git_command(arguments) {
             ["branch" | "remote"] | ["remote", "get-url", ..] => true,
+            ["stash", "show" | "list", ..] => true,
             ["branch" | "remote", flag, ..] => flag.starts_with('-'),
             ["config", rest @ ..] => has_any(rest, &["--get", "--get-all", "--list", "-l"]),
             [command, ..] => GIT_READS.contains(command),

@@ -87,7 +87,7 @@ impl EventReader for ChunkReader {
             self.start(event, out);
             self.read_choice(choice, out)?;
         }
-        let groq = if choice.is_none() || self.has_stopped { event.peek("x_groq") } else { None };
+        let groq = event.peek("x_groq");
         if let Some(usage) =
             event.get("usage").or_else(|| groq?.get("usage")).and_then(|counts| USAGE.read(counts))
         {
@@ -97,6 +97,10 @@ impl EventReader for ChunkReader {
             return Err(errors::read(event, None));
         }
         groq.map_or(Ok(()), errors::reported)
+    }
+
+    fn is_error(&self, event: Node<'_>) -> bool {
+        errors::reported(event).is_err()
     }
 
     /// Some servers give no reason, and say with this marker that they have finished.
@@ -134,27 +138,23 @@ impl ChunkReader {
                 Some((_, content)) => self.read_content(content, out),
                 None => self.read_delta(delta, out)?,
             },
-            None if self.is_whole => return Err(errors::unreadable(choice.missing("message"))),
+            None if self.is_whole => {
+                errors::reported(choice)?;
+                return Err(errors::unreadable(choice.missing("message")));
+            }
             None => {}
         }
+        errors::reported(choice)?;
         let Some(reason) =
             choice.find::<Cow<str>>("finish_reason").filter(|reason| !reason.is_empty())
         else {
             return Ok(());
         };
-        let mut stop = Stop::from(match &*reason {
-            "length" | "model_length" => StopReason::MaxTokens,
-            "content_filter" => StopReason::ContentFilter,
-            "error" | "insufficient_system_resource" | "aborted" | "abort" => {
-                errors::reported(choice)?;
-                return Err(LlmError::new(
-                    ErrorKind::Provider,
-                    format!("the provider stopped with the reason `{reason}`"),
-                ));
-            }
+        let mut stop = Stop::from(match interruption(&reason)? {
+            Some(reason) => reason,
             // Some servers send an empty entry in `tool_calls` with every piece of text.
-            _ if self.calls.iter().any(|call| !call.name.is_empty()) => StopReason::ToolUse,
-            _ => StopReason::EndTurn,
+            None if self.calls.iter().any(|call| !call.name.is_empty()) => StopReason::ToolUse,
+            None => StopReason::EndTurn,
         });
         stop.sequence = choice
             .find("stop_reason")
@@ -390,6 +390,29 @@ impl ChunkReader {
         self.calls.iter_mut().for_each(|call| call.end(out));
         self.end_passage(out);
     }
+}
+
+/// What kept the model from finishing, if anything. Servers that stand in front of another API pass
+/// on its reasons, and Gemini adds a detail after a colon.
+fn interruption(finish_reason: &str) -> Result<Option<StopReason>, LlmError> {
+    let name = finish_reason.split(':').next().unwrap_or_default().trim().to_ascii_lowercase();
+    Ok(Some(match name.as_str() {
+        "length" | "model_length" | "max_tokens" | "max_output_tokens" => StopReason::MaxTokens,
+        "model_context_window_exceeded" => StopReason::ContextWindow,
+        "content_filter" | "content_filtered" | "sensitive" | "safety" | "recitation"
+        | "prohibited_content" | "refusal" => StopReason::ContentFilter,
+        "error"
+        | "network_error"
+        | "insufficient_system_resource"
+        | "abort"
+        | "aborted"
+        | "function_call_filter"
+        | "malformed_function_call" => {
+            let message = format!("the provider stopped with the reason `{finish_reason:.200}`");
+            return Err(LlmError::new(ErrorKind::Provider, message));
+        }
+        _ => return Ok(None),
+    }))
 }
 
 impl Call {

@@ -87,7 +87,7 @@ fn settings(request: &LlmRequest, rules: &Rules, unknown: Unknown<'_>, out: &mut
     }
     out.optional("verbosity", request.output.verbosity.as_ref());
     out.optional("store", request.service.store);
-    openai::write_service(&request.service, unknown, out);
+    openai::write_service(&request.service, rules, unknown, out);
     if request.stream {
         out.member("stream", true);
         out.object_member_if_filled("stream_options", |out| {

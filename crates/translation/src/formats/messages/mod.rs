@@ -111,7 +111,9 @@ impl Codec for Messages {
 
     fn weigh(&self, name: &str, _: &RawJson) -> Weight {
         match name {
-            "container" | "thread" | "mcp_servers" | "tool_choice" => Weight::Guarantee,
+            "container" | "thread" | "mcp_servers" | "tool_choice" | "output_format" => {
+                Weight::Guarantee
+            }
             "type" | "caller" | "eager_input_streaming" => Weight::Nothing,
             _ => Weight::Hint,
         }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use switchyard_protocol::json::{Document, Node, Outline, TextBuilder, Writer};
 use switchyard_protocol::{
     AggLlmResponse, Block, ErrorKind, Fold, LlmError, LlmResponseChunk as Chunk,
-    ProviderExtensions, RawJson, ReplyStart, Stop, StopReason, Text, Usage,
+    ProviderExtensions, RawJson, ReplyStart, Stop, StopReason, Text, ToolCall, Usage,
 };
 
 use super::FORMAT;
@@ -13,6 +13,9 @@ use super::read_blocks::block;
 use crate::EventReader;
 use crate::formats::{errors, opaque, openai, read_signature};
 use crate::reply::fold;
+
+/// Past this many, the oldest block counts as ended.
+const MAX_OPEN_BLOCKS: usize = 256;
 
 pub(super) fn whole(body: Node<'_>) -> Result<AggLlmResponse, LlmError> {
     errors::reported(body)?;
@@ -29,7 +32,8 @@ pub(super) fn whole(body: Node<'_>) -> Result<AggLlmResponse, LlmError> {
 #[derive(Default)]
 pub(super) struct MessageReader {
     next_index: usize,
-    open: Option<Open>,
+    /// The blocks that have not ended, each with the provider's index. Some servers interleave them.
+    open: Vec<(Option<u64>, Open)>,
     counts: Counts,
     /// A reply that came whole in its first event has its reason there.
     early_stop: Option<Stop>,
@@ -82,15 +86,20 @@ impl EventReader for MessageReader {
     fn read(&mut self, event: Node<'_>, out: &mut Vec<Chunk>) -> Result<(), LlmError> {
         let member = |name| event.required::<Node>(name).map_err(errors::unreadable);
         match &*event.find::<Cow<str>>("type").unwrap_or_default() {
-            "content_block_delta" => self.read_delta(member("delta")?, out)?,
-            "content_block_start" => self.start_block(member("content_block")?, true, out),
-            "content_block_stop" => self.end_block(out),
+            "content_block_delta" => self.read_delta(event.find("index"), member("delta")?, out)?,
+            "content_block_start" => {
+                self.start_block(event.find("index"), member("content_block")?, true, out)
+            }
+            "content_block_stop" => {
+                let number = event.find("index");
+                self.end_blocks(|open, _| number.is_none() || open == number, out);
+            }
             "message_start" => {
                 self.start(member("message")?, out);
                 self.early_stop = read_stop(member("message")?);
             }
             "message_delta" => {
-                self.end_block(out);
+                self.end_blocks(|_, _| true, out);
                 out.extend(
                     event
                         .get("usage")
@@ -113,6 +122,10 @@ impl EventReader for MessageReader {
         }
         Ok(())
     }
+
+    fn is_error(&self, event: Node<'_>) -> bool {
+        event.peek("type").is_some_and(|kind| kind.is("error"))
+    }
 }
 
 impl MessageReader {
@@ -122,22 +135,35 @@ impl MessageReader {
         start.usage = message.get("usage").map(|counts| self.counts.update(counts));
         out.push(Chunk::Start(Box::new(start)));
         for node in message.find_list("content") {
-            self.start_block(node, false, out);
-            self.end_block(out);
+            self.start_block(None, node, false, out);
+            self.end_blocks(|_, _| true, out);
         }
     }
 
-    fn start_block(&mut self, node: Node<'_>, has_deltas: bool, out: &mut Vec<Chunk>) {
-        self.end_block(out);
+    fn start_block(
+        &mut self,
+        number: Option<u64>,
+        node: Node<'_>,
+        has_deltas: bool,
+        out: &mut Vec<Chunk>,
+    ) {
+        if self.open.len() == MAX_OPEN_BLOCKS {
+            let (_, oldest) = self.open.remove(0);
+            self.end_block(oldest, out);
+        }
+        // An opaque block is handed on when it ends, and has to keep its place.
+        self.end_blocks(|open, block| open == number || matches!(block, Open::Opaque { .. }), out);
         let is_known = |block: &Block| {
             block.as_text().or(block.as_reasoning()).is_some() || block.as_tool_call().is_some()
         };
-        let Some(mut block) = block(node).ok().filter(is_known) else {
-            self.open = Some(Open::Opaque { start: node.raw(), members: Vec::new() });
+        let Some(mut block) = block(node).ok().filter(is_known).or_else(|| loose_call(node)) else {
+            self.open.push((number, Open::Opaque { start: node.raw(), members: Vec::new() }));
             return;
         };
         // A call starts with a placeholder, unless it comes whole.
-        if has_deltas && node.peek("input").is_some_and(|input| input.members().next().is_none()) {
+        let is_placeholder =
+            |input: Node<'_>| input.is_object() && input.members().next().is_none();
+        if has_deltas && node.peek("input").is_some_and(is_placeholder) {
             block.set_streamed(Text::default());
         }
         block.citations = node
@@ -145,7 +171,7 @@ impl MessageReader {
             .filter_map(openai::read_citation)
             .map(|citation| *citation)
             .collect();
-        self.open = Some(Open::Known { index: self.next_index, citations: Vec::new() });
+        self.open.push((number, Open::Known { index: self.next_index, citations: Vec::new() }));
         self.push_block(block, out);
     }
 
@@ -155,8 +181,15 @@ impl MessageReader {
     }
 
     #[inline]
-    fn read_delta(&mut self, delta: Node<'_>, out: &mut Vec<Chunk>) -> Result<(), LlmError> {
-        let (index, citations) = match &mut self.open {
+    fn read_delta(
+        &mut self,
+        number: Option<u64>,
+        delta: Node<'_>,
+        out: &mut Vec<Chunk>,
+    ) -> Result<(), LlmError> {
+        let place = self.open.iter().rposition(|(open, _)| *open == number);
+        let place = place.unwrap_or(self.open.len().saturating_sub(1));
+        let (index, citations) = match self.open.get_mut(place).map(|(_, block)| block) {
             Some(Open::Known { index, citations }) => (*index, citations),
             Some(Open::Opaque { members, .. }) => return add_to_opaque(delta, members),
             None => {
@@ -184,9 +217,17 @@ impl MessageReader {
         Ok(())
     }
 
-    fn end_block(&mut self, out: &mut Vec<Chunk>) {
-        match self.open.take() {
-            Some(Open::Known { index, citations }) => {
+    fn end_blocks(&mut self, has_ended: impl Fn(Option<u64>, &Open) -> bool, out: &mut Vec<Chunk>) {
+        while let Some(place) = self.open.iter().position(|(number, open)| has_ended(*number, open))
+        {
+            let (_, open) = self.open.remove(place);
+            self.end_block(open, out);
+        }
+    }
+
+    fn end_block(&mut self, open: Open, out: &mut Vec<Chunk>) {
+        match open {
+            Open::Known { index, citations } => {
                 if !citations.is_empty() {
                     let mut extensions = ProviderExtensions::new(FORMAT.clone());
                     extensions.insert("citations", Writer::value(&citations[..]));
@@ -194,7 +235,7 @@ impl MessageReader {
                 }
                 out.push(Chunk::BlockEnd { index });
             }
-            Some(Open::Opaque { start, members }) => {
+            Open::Opaque { start, members } => {
                 let Some(whole) = complete(&start, members) else { return };
                 let name = whole.root().find::<String>("type").unwrap_or_default();
                 self.push_block(
@@ -204,9 +245,16 @@ impl MessageReader {
                 );
                 out.push(Chunk::BlockEnd { index: self.next_index - 1 });
             }
-            None => {}
         }
     }
+}
+
+/// A call from a server that leaves out its id or input, or gives the input as a string.
+fn loose_call(node: Node<'_>) -> Option<Block> {
+    node.peek("type").filter(|kind| kind.is("tool_use"))?;
+    let input = node.get("input").map(|input| input.to().unwrap_or_else(|| input.raw().to_text()));
+    let id = node.find::<Text>("id").unwrap_or_default();
+    Some(ToolCall::new(id, node.find::<Text>("name")?, input.unwrap_or_default()).into())
 }
 
 /// Each string of a delta extends the block's member of the same name.

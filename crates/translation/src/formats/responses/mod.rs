@@ -43,8 +43,8 @@ impl Codec for Responses {
         read_request::request(body)
     }
 
-    fn encode_request(&self, request: &LlmRequest, _: &Rules, out: &mut Writer<'_>) {
-        write_request::request(request, out);
+    fn encode_request(&self, request: &LlmRequest, rules: &Rules, out: &mut Writer<'_>) {
+        write_request::request(request, rules, out);
     }
 
     fn decode_response(&self, body: Node<'_>) -> Result<AggLlmResponse, LlmError> {

@@ -21,7 +21,7 @@ pub(super) fn whole(body: Node<'_>) -> Result<AggLlmResponse, LlmError> {
     errors::reported(body)?;
     body.required::<Node>("output").and_then(Node::array).map_err(errors::unreadable)?;
     let (mut reader, mut chunks) = (ResponseReader::default(), Vec::new());
-    reader.finish(body, &mut chunks)?;
+    reader.finish(body, "", &mut chunks)?;
     let mut reply = fold(&chunks)?;
     let _ = (body.get("object"), body.get("error"));
     reply.extensions = body.unread(&FORMAT);
@@ -69,6 +69,9 @@ impl EventReader for ResponseReader {
             "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
                 self.delta(Streamed::Arguments, event, out)
             }
+            "function_call_arguments.done" | "custom_tool_call_input.done" => {
+                self.complete_arguments(event, out)
+            }
             "reasoning_summary_text.delta" => self.delta(Streamed::Summary, event, out),
             "reasoning_text.delta" | "reasoning.delta" => {
                 self.delta(Streamed::Reasoning, event, out)
@@ -80,14 +83,19 @@ impl EventReader for ResponseReader {
                 self.add(event.find("output_index").unwrap_or(self.places), member("item")?, out)?
             }
             "output_item.done" => self.complete(self.place_of(event), member("item")?, out),
-            "completed" | "incomplete" | "failed" | "cancelled" => {
-                self.finish(member("response")?, out)?;
+            ending @ ("completed" | "incomplete" | "failed" | "cancelled") => {
+                self.finish(member("response")?, ending, out)?;
                 out.push(Chunk::End);
             }
             "error" => return Err(errors::read(event.get("error").unwrap_or(event), None)),
             _ => errors::reported(event)?,
         }
         Ok(())
+    }
+
+    fn is_error(&self, event: Node<'_>) -> bool {
+        let is_named = |kind: Node<'_>| kind.is("error") || kind.is("response.failed");
+        event.peek("type").is_some_and(is_named) || errors::reported(event).is_err()
     }
 }
 
@@ -129,7 +137,10 @@ impl ResponseReader {
         match &*node.find::<Cow<str>>("type").unwrap_or_default() {
             "message" => item.message = Some(message_head(node)),
             name @ ("reasoning" | "function_call" | "custom_tool_call") => {
-                if let Ok(mut block) = read_items::item(name, node) {
+                // A call whose name comes late starts with its closing event.
+                let is_named =
+                    |block: &Block| block.as_tool_call().is_none_or(|it| !it.name.is_empty());
+                if let Some(mut block) = read_items::item(name, node).ok().filter(is_named) {
                     // Only the closing event has these whole.
                     (block.signature, block.extensions) = (None, None);
                     block.set_streamed(Text::default());
@@ -206,6 +217,17 @@ impl ResponseReader {
         }));
     }
 
+    fn complete_arguments(&mut self, event: Node<'_>, out: &mut Vec<Chunk>) {
+        let whole = event.find::<Text>("arguments").or_else(|| event.find("input"));
+        if let Some(text) = whole.filter(|text| !text.is_empty())
+            && let Some(item @ &mut Item { index: Some(index), streamed: None, .. }) =
+                self.open.get_mut(&self.place_of(event))
+        {
+            item.streamed = Some(Streamed::Arguments);
+            out.push(Chunk::ArgumentsDelta { index, text });
+        }
+    }
+
     fn cite(&mut self, event: Node<'_>, out: &mut Vec<Chunk>) {
         let citation = event.get("annotation").and_then(openai::read_citation);
         if let (Some(citation), Some(item @ &mut Item { index: Some(index), .. })) =
@@ -254,6 +276,10 @@ impl ResponseReader {
     fn complete_message(&mut self, item: &mut Item, node: Node<'_>, out: &mut Vec<Chunk>) {
         let (is_streamed, has_citations) = (item.streamed.is_some(), item.has_citations);
         item.message = item.message.take().or_else(|| Some(message_head(node)));
+        if let Some(text) = node.find::<Text>("content").filter(|it| !is_streamed && !it.is_empty())
+        {
+            self.extend(item, Streamed::Text, 0, text, out);
+        }
         for (number, part) in node.find_list("content").enumerate() {
             let words = [(Streamed::Text, "text"), (Streamed::Refusal, "refusal")]
                 .map(|(kind, name)| Some((kind, part.find::<Text>(name)?)));
@@ -274,7 +300,13 @@ impl ResponseReader {
         }
     }
 
-    fn finish(&mut self, response: Node<'_>, out: &mut Vec<Chunk>) -> Result<(), LlmError> {
+    /// `ending` is the status that the name of the closing event gives, if there is one.
+    fn finish(
+        &mut self,
+        response: Node<'_>,
+        ending: &str,
+        out: &mut Vec<Chunk>,
+    ) -> Result<(), LlmError> {
         errors::reported(response)?;
         self.start(response, out);
         let seen = self.places;
@@ -290,7 +322,9 @@ impl ResponseReader {
                 .map(|usage| Chunk::Usage(Box::new(usage))),
         );
 
-        let status = response.find::<String>("status").unwrap_or_default();
+        let stated =
+            response.find::<String>("status").filter(|_| matches!(ending, "" | "completed"));
+        let status = stated.unwrap_or_else(|| ending.to_owned());
         let why =
             response.get("incomplete_details").and_then(|details| details.find::<String>("reason"));
         let mut stop = Stop::from(match (status.as_str(), why.as_deref()) {

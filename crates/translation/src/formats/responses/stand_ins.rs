@@ -66,10 +66,15 @@ pub(super) fn of(name: &str, node: Node<'_>) -> Result<Option<Vec<Block>>, JsonE
         "apply_patch_call_output" => {
             result(output(), node.peek("status").is_some_and(|status| status.is("failed"))).into()
         }
-        "web_search_call" | "file_search_call" | "code_interpreter_call" | "mcp_call" => {
-            digest(name, node)
+        "web_search_call"
+        | "file_search_call"
+        | "code_interpreter_call"
+        | "image_generation_call"
+        | "mcp_call"
+        | "mcp_approval_request" => digest(name, node),
+        "mcp_list_tools" | "mcp_approval_response" | "compaction_trigger" => {
+            return Ok(Some(Vec::new()));
         }
-        "mcp_list_tools" | "compaction_trigger" => return Ok(Some(Vec::new())),
         _ => return Ok(None),
     };
     Ok(Some(vec![block]))

@@ -7,13 +7,19 @@ use switchyard_protocol::{
 };
 
 use super::{FORMAT, write_items};
+use crate::Rules;
 use crate::formats::{ITEM, LIST, STRING, Unknown, only_text, openai, plain_text};
 
-pub(super) fn request(request: &LlmRequest, out: &mut Writer<'_>) {
+pub(super) fn request(request: &LlmRequest, rules: &Rules, out: &mut Writer<'_>) {
     let unknown = Unknown::of(&request.extensions, &FORMAT);
     let opening = request.instruction.as_ref();
-    let is_plain = opening
-        .is_some_and(|opening| opening.content.iter().all(|block| plain_text(block).is_some()));
+    let is_translated = request.preservation.source() != Some(&FORMAT);
+    // JSON mode is refused unless `input` itself asks for JSON.
+    let asks_for_json =
+        is_translated && request.output.format.as_ref().is_some_and(|it| it.schema.is_none());
+    let is_plain = !asks_for_json
+        && opening
+            .is_some_and(|opening| opening.content.iter().all(|block| plain_text(block).is_some()));
     out.optional("model", request.model.as_ref());
     if let Some(opening) = opening.filter(|_| is_plain) {
         out.member(
@@ -32,9 +38,9 @@ pub(super) fn request(request: &LlmRequest, out: &mut Writer<'_>) {
     }
     request.tool_choice.iter().for_each(|choice| tool_choice(choice, &request.tools, out));
     out.optional("parallel_tool_calls", request.parallel_tool_calls);
-    settings(request, unknown, out);
+    settings(request, rules, unknown, out);
 
-    if request.preservation.source() == Some(&FORMAT) {
+    if !is_translated {
         out.optional("store", request.service.store);
     } else {
         // Other formats' callers carry the conversation, and do not expect the provider to keep it.
@@ -51,7 +57,7 @@ pub(super) fn request(request: &LlmRequest, out: &mut Writer<'_>) {
     );
 }
 
-fn settings(request: &LlmRequest, unknown: Unknown<'_>, out: &mut Writer<'_>) {
+fn settings(request: &LlmRequest, rules: &Rules, unknown: Unknown<'_>, out: &mut Writer<'_>) {
     out.optional("max_output_tokens", request.output.max_tokens.filter(|limit| *limit > 0));
     out.object_member_if_filled("prompt_cache_options", |out| {
         out.optional("prewarm", (request.output.max_tokens == Some(0)).then_some(true));
@@ -91,7 +97,7 @@ fn settings(request: &LlmRequest, unknown: Unknown<'_>, out: &mut Writer<'_>) {
     });
     out.optional("previous_response_id", request.continuation.previous_response.as_ref());
     out.optional("conversation", request.continuation.conversation.as_ref());
-    openai::write_service(&request.service, unknown, out);
+    openai::write_service(&request.service, rules, unknown, out);
     out.optional("stream", request.stream.then_some(true));
 }
 
