@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::header::{HeaderMap, HeaderName, HeaderValue};
 use http::uri::PathAndQuery;
-use switchyard_protocol::{FormatId, WireFormat};
+use switchyard_protocol::FormatId;
 use switchyard_translation::{HttpBinding, TranslationEngine};
 use tokio::time::Instant;
 
@@ -57,7 +57,7 @@ impl Provider {
             ));
         }
         let key = key.map(clean_key).transpose()?;
-        let others = WireFormat::ALL.iter().filter_map(|format| engine.http(&format.id()).ok());
+        let others = engine.formats().filter_map(|format| engine.http(format).ok());
         let endpoints = [binding].into_iter().chain(others).map(|binding| binding.path);
         let address = Address::parse(&config.base_url, binding, endpoints)?;
         let inference = address

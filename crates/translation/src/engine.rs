@@ -38,6 +38,11 @@ impl TranslationEngine {
         codecs.push((format, Arc::new(codec)));
     }
 
+    /// The formats that it has, in the order of their registration.
+    pub fn formats(&self) -> impl Iterator<Item = &FormatId> {
+        self.codecs.iter().map(|(format, _)| format)
+    }
+
     /// How `format` travels over HTTP.
     pub fn http(&self, format: &FormatId) -> Result<&'static HttpBinding, LlmError> {
         self.codec(format)?.http().ok_or_else(|| lacks(format, "HTTP endpoints"))

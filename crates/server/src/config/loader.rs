@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use switchyard_libsy::Algorithm;
 use switchyard_llm_client::{ClientConfig, Provider, SettingError, TargetConfig, Upstream};
-use switchyard_protocol::WireFormat;
 use switchyard_translation::TranslationEngine;
 
 use super::keys::FileKeys;
@@ -150,8 +149,7 @@ impl Loader {
             .as_deref()
             .and_then(|name| self.variable(table, "api_key_env", name, mistakes));
         if self.engine.http(&config.format).is_err() {
-            let formats: Vec<_> = WireFormat::ALL.iter().map(|format| format.id()).collect();
-            let names = formats.iter().map(|format| format.as_str());
+            let names = self.engine.formats().map(|format| format.as_str());
             mistakes.unknown(table.span_of(&["format"]), "format", config.format.as_str(), names);
             return None;
         }

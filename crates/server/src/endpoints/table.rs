@@ -57,7 +57,7 @@ impl Endpoint {
 
     /// Each with its path below `/v1/`.
     fn of_formats(engine: &TranslationEngine) -> impl Iterator<Item = (&'static str, Self)> {
-        let formats = WireFormat::ALL.iter().map(|format| format.id());
+        let formats = engine.formats().cloned();
         let bound = formats.filter_map(|format| Some((engine.http(&format).ok()?, format)));
         bound.flat_map(|(binding, format)| {
             let count = binding.count_path.map(|path| (path, Self::Count(format.clone())));
