@@ -61,7 +61,7 @@ impl Attempt<'_> {
     ) -> Result<Response<ReplyBody>, LlmError> {
         let provider = &self.upstream.provider;
         let is_own_format = request.preservation.source() == Some(provider.format());
-        let mut outgoing = Outgoing::new(encoded.body.clone().into());
+        let mut outgoing = Outgoing::new(encoded.body.clone());
         *outgoing.method_mut() = Method::POST;
         *outgoing.headers_mut() =
             self.upstream.headers(&self.caller.headers, is_own_format, &encoded.headers);

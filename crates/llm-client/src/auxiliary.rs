@@ -123,7 +123,7 @@ impl Provider {
         }
         let secrets = self.secrets_with(&sent);
         let (head, body) = request.into_parts();
-        let mut outgoing = Request::new(body.into());
+        let mut outgoing = Request::new(body);
         (*outgoing.method_mut(), *outgoing.headers_mut()) = (head.method, sent);
         let watchdog = self.watchdog(self.deadline(Instant::now()));
         let mut response = self.pool.exchange(outgoing, &path, watchdog, secrets).await?;

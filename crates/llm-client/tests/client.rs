@@ -45,9 +45,14 @@ async fn client(
                         let mut body = vec![0; length];
                         socket.read_exact(&mut body).await.unwrap();
                         let body: Value = serde_json::from_slice(&body).unwrap();
-                        let reply = script(&body);
+                        let (reply, is_stream) = (script(&body), body["stream"] == true);
+                        socket.get_ref().set_nodelay(true).unwrap();
                         log.lock().unwrap().push((connection, body));
-                        socket.write_all(reply.as_bytes()).await.unwrap();
+                        // A stream comes a byte at a time, so that every split is met.
+                        for piece in reply.as_bytes().chunks(if is_stream { 1 } else { 1 << 20 }) {
+                            let _ = socket.write_all(piece).await;
+                            tokio::task::yield_now().await;
+                        }
                     }
                     line.clear();
                 }
@@ -107,6 +112,55 @@ async fn one_connection_serves_buffered_and_streamed_calls() {
         assert_eq!(answer(&client, alone(), request("Hi", stream)).await.unwrap(), "Hello");
     }
     assert!(seen.lock().unwrap().iter().all(|(connection, _)| *connection == 0));
+}
+
+/// The reply that a request spells out as its first message, with `BODY` for a good answer.
+fn as_asked(request: &Value) -> String {
+    request["messages"][0]["content"].as_str().unwrap().replace("BODY", BODY)
+}
+
+const BODY: &str = r#"{"choices": [{"message": {"content": "Hello"}}]}"#;
+
+#[tokio::test]
+async fn a_reply_is_read_in_each_framing_and_leaves_its_connection_clean() {
+    let (client, seen) = client(as_asked, 0).await;
+    let (ok, size) = ("HTTP/1.1 200 OK\r\n", BODY.len());
+    let sized = format!("content-length: {size}\r\n\r\nBODY");
+    let chunked = "Transfer-Encoding: Chunked\r\n\r\n";
+    let replies = [
+        format!("{ok}{sized}"),
+        format!("HTTP/1.1 100 Continue\r\n\r\n{ok}content-length: {size}\r\n{sized}"),
+        format!("{ok}{chunked}{size:X};note=1\r\nBODY\r\n0\r\ntrailer: 1\r\n\r\n"),
+        format!("{ok}content-length: 1\r\n{chunked}00{size:x}\r\nBODY\r\n0\r\n\r\n"),
+        // None of these leaves a connection that can be trusted.
+        format!("{ok}connection: keep-alive, Close\r\n{sized}"),
+        format!("HTTP/1.0 200 OK\r\n{sized}"),
+        format!("{ok}{sized}{ok}{sized}"),
+        format!("{ok}{sized}"),
+    ];
+    for reply in replies {
+        assert_eq!(answer(&client, alone(), request(&reply, false)).await.unwrap(), "Hello");
+    }
+    let connections: Vec<_> = seen.lock().unwrap().iter().map(|(number, _)| *number).collect();
+    assert_eq!(connections, [0, 0, 0, 0, 0, 1, 2, 3]);
+}
+
+#[tokio::test]
+async fn a_reply_that_breaks_http_is_a_failed_connection() {
+    let (client, _) = client(as_asked, 0).await;
+    let chunked = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n";
+    let replies = [
+        "SSH-2.0-OpenSSH\r\n".to_owned(),
+        "HTTP/1.1 200 OK\r\ncontent-length: 1, 2\r\n\r\nBODY".to_owned(),
+        format!("HTTP/1.1 200 OK\r\nlong: {}", "a".repeat(70_000)),
+        format!("{chunked}1\r\nBODY\r\n0\r\n\r\n"),
+        format!("{chunked}\r\nBODY"),
+        format!("{chunked}{}\r\n", "f".repeat(17)),
+    ];
+    for reply in replies {
+        let error = answer(&client, alone(), request(&reply, false)).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Transport, "{error}");
+    }
 }
 
 #[tokio::test]

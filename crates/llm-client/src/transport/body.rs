@@ -11,8 +11,6 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use http::Response;
 use http::uri::PathAndQuery;
-use http_body::Body;
-use hyper::body::Incoming;
 use switchyard_protocol::{ErrorKind, LlmError};
 use tokio::time::{Instant, Sleep, sleep_until};
 
@@ -57,7 +55,6 @@ fn due(idle: Duration, deadline: Option<Instant>) -> Instant {
 }
 
 pub(crate) struct ReplyBody {
-    incoming: Incoming,
     /// Gone once the body has ended or failed.
     lease: Option<Lease>,
     pool: Arc<Pool>,
@@ -76,18 +73,16 @@ impl Pool {
         secrets: Secrets,
     ) -> Result<Response<ReplyBody>, LlmError> {
         let mut sending = pin!(self.send(request, path));
-        let (mut response, lease) = poll_fn(|cx| match sending.as_mut().poll(cx) {
+        let mut response = poll_fn(|cx| match sending.as_mut().poll(cx) {
             Poll::Pending => watchdog.poll_expired(cx, self).map(Err),
             sent => sent,
         })
         .await?;
         watchdog.has_heard = true;
         secrets.redact_headers(response.headers_mut());
-        let (lease, pool) = (Some(lease), self.clone());
-        Ok(response.map(|incoming| ReplyBody {
-            incoming,
-            lease,
-            pool,
+        Ok(response.map(|lease| ReplyBody {
+            lease: Some(lease),
+            pool: self.clone(),
             watchdog,
             secrets,
             held: Bytes::new(),
@@ -129,27 +124,20 @@ impl Stream for ReplyBody {
     type Item = Result<Bytes, LlmError>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Self { incoming, lease, pool, watchdog, secrets, held } = self.get_mut();
-        let mut incoming = Pin::new(incoming);
+        let Self { lease, pool, watchdog, secrets, held } = self.get_mut();
         let failure = loop {
-            let frame = match lease {
-                None => return Poll::Ready(None),
-                Some(Lease::Http1(connection)) => {
-                    connection.poll_with(cx, |cx| incoming.as_mut().poll_frame(cx))
-                }
-                Some(Lease::Http2(_)) => incoming.as_mut().poll_frame(cx),
-            };
-            match frame {
+            let Some(open) = lease else { return Poll::Ready(None) };
+            match open.poll_piece(cx) {
                 Poll::Pending => break ready!(watchdog.poll_expired(cx, pool)),
-                Poll::Ready(Some(Err(cause))) => break pool.broken(&cause),
-                Poll::Ready(Some(Ok(frame))) => {
+                Poll::Ready(Err(cause)) => break pool.broken(&*cause),
+                Poll::Ready(Ok(Some(piece))) => {
                     watchdog.has_heard = true;
-                    let piece = secrets.redact_piece(held, frame.into_data().unwrap_or_default());
+                    let piece = secrets.redact_piece(held, piece);
                     if !piece.is_empty() {
                         return Poll::Ready(Some(Ok(piece)));
                     }
                 }
-                Poll::Ready(None) => {
+                Poll::Ready(Ok(None)) => {
                     if let Some(lease) = lease.take() {
                         pool.check_in(lease);
                     }

@@ -1,87 +1,146 @@
 //! An HTTP/1 connection that runs inside the task that uses it.
+//!
+//! Providers send a chunk for each event, and hyper hands each chunk over through a channel, which
+//! costs a quarter of a stream's CPU. Here all the chunks of one read come out as one piece.
 
-use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::task::{Context, Poll, Wake, Waker};
+use std::future::poll_fn;
+use std::io::{self, ErrorKind::UnexpectedEof, Write};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker, ready};
 
-use futures_util::task::AtomicWaker;
-use hyper::client::conn::http1::{Builder, Connection, SendRequest};
-use hyper_util::rt::TokioIo;
+use bytes::buf::Chain;
+use bytes::{Buf, Bytes, BytesMut};
+use http::header::{self, HeaderName, HeaderValue};
+use http::{Method, Response, StatusCode, Version};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::RequestBody;
+use super::Outgoing;
 use super::connector::Socket;
+use super::framing::{Framing, has_token, malformed};
 
 /// Bounds a reply's headers, and what each open stream keeps for reading.
 const BUFFER_BYTES: usize = 64 << 10;
+const LEAST_READ_BYTES: usize = 4 << 10;
+const MOST_HEADERS: usize = 100;
 
 pub(super) struct Http1 {
-    pub(super) sender: SendRequest<RequestBody>,
-    connection: Option<Connection<TokioIo<Box<dyn Socket>>, RequestBody>>,
-    gate: Arc<Gate>,
-    waker: Waker,
-    is_parked: bool,
-}
-
-/// hyper's two halves wake each other for every chunk. Here they share a task, so those wake-ups
-/// only set a flag, and the scheduler hears of none but the socket's.
-#[derive(Default)]
-struct Gate {
-    woken: AtomicBool,
-    parked: AtomicWaker,
-}
-
-impl Wake for Gate {
-    fn wake(self: Arc<Self>) {
-        if !self.woken.swap(true, SeqCst) {
-            self.parked.wake();
-        }
-    }
+    socket: Box<dyn Socket>,
+    /// What is left of the request. A server may answer before it has read everything.
+    unsent: Option<Chain<Bytes, Bytes>>,
+    unread: BytesMut,
+    last_read: usize,
+    framing: Framing,
+    keeps_alive: bool,
 }
 
 impl Http1 {
-    pub(super) async fn handshake(socket: Box<dyn Socket>) -> hyper::Result<Box<Self>> {
-        let (sender, connection) =
-            Builder::new().max_buf_size(BUFFER_BYTES).handshake(TokioIo::new(socket)).await?;
-        let gate = Arc::<Gate>::default();
-        let waker = gate.clone().into();
-        Ok(Box::new(Self { sender, connection: Some(connection), gate, waker, is_parked: false }))
+    pub(super) fn new(socket: Box<dyn Socket>) -> Self {
+        let (unread, framing) = (BytesMut::new(), Framing::Ended);
+        Self { socket, unsent: None, unread, last_read: 0, framing, keeps_alive: true }
     }
 
-    /// Runs the connection until `half`, which waits on it, is ready or the socket has to be awaited.
-    pub(super) fn poll_with<T>(
-        &mut self,
-        cx: &mut Context<'_>,
-        mut half: impl FnMut(&mut Context<'_>) -> Poll<T>,
-    ) -> Poll<T> {
+    /// Sends `request`, and waits for the reply's headers.
+    pub(super) async fn send(&mut self, request: Outgoing) -> io::Result<Response<()>> {
+        let is_head = request.method() == Method::HEAD;
+        self.unsent = Some(head_of(&request)?.chain(request.into_body()));
         loop {
-            if std::mem::take(&mut self.is_parked) {
-                self.gate.parked.take();
+            match take_head(&mut self.unread)? {
+                Some(response) if response.status().is_informational() => {}
+                Some(response) => {
+                    self.framing = if is_head { Framing::Ended } else { Framing::of(&response)? };
+                    self.keeps_alive &= response.version() == Version::HTTP_11
+                        && !has_token(response.headers(), header::CONNECTION, "close");
+                    return Ok(response);
+                }
+                None if poll_fn(|cx| self.poll_read(cx)).await? == 0 => return Err(closed()),
+                None => {}
             }
-            self.advance();
-            if let ready @ Poll::Ready(_) = half(&mut Context::from_waker(&self.waker)) {
-                return ready;
+        }
+    }
+
+    /// All of the reply's body that has arrived, or nothing at its end.
+    pub(super) fn poll_piece(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Option<Bytes>>> {
+        loop {
+            let piece = self.framing.take(&mut self.unread)?;
+            if !piece.is_empty() || self.framing == Framing::Ended {
+                return Poll::Ready(Ok((!piece.is_empty()).then_some(piece)));
             }
-            self.gate.parked.register(cx.waker());
-            self.is_parked = true;
-            if !self.gate.woken.swap(false, SeqCst) {
-                return Poll::Pending;
+            if ready!(self.poll_read(cx))? == 0 {
+                if self.framing != Framing::UntilClose {
+                    return Poll::Ready(Err(closed()));
+                }
+                (self.framing, self.keeps_alive) = (Framing::Ended, false);
             }
         }
     }
 
     /// Whether it can take a request now. This is where a close during idleness is noticed.
     pub(super) fn is_reusable(&mut self) -> bool {
-        self.advance();
-        self.connection.is_some() && self.sender.is_ready()
+        self.keeps_alive
+            && self.unsent.is_none()
+            && self.unread.is_empty()
+            && self.poll_read(&mut Context::from_waker(Waker::noop())).is_pending()
     }
 
-    fn advance(&mut self) {
-        // A failure reaches the waiting half through hyper, once the connection is dropped.
-        if let Some(connection) = &mut self.connection
-            && Pin::new(connection).poll(&mut Context::from_waker(&self.waker)).is_ready()
-        {
-            self.connection = None;
+    fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        // A server that refuses a body may close at once, and its reply says more than the failure.
+        if let Poll::Ready(sent) = self.poll_write(cx) {
+            (self.unsent, self.keeps_alive) = (None, self.keeps_alive && sent.is_ok());
+        }
+        if self.unread.len() >= BUFFER_BYTES {
+            return Poll::Ready(Err(malformed("its headers are larger than 64 KiB")));
+        }
+        self.unread.reserve((self.last_read * 2).clamp(LEAST_READ_BYTES, BUFFER_BYTES));
+        self.last_read = ready!(pin!(self.socket.read_buf(&mut self.unread)).poll(cx))?;
+        Poll::Ready(Ok(self.last_read))
+    }
+
+    fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Some(unsent) = &mut self.unsent else { return Poll::Ready(Ok(())) };
+        ready!(pin!(self.socket.write_all_buf(unsent)).poll(cx))?;
+        Pin::new(&mut self.socket).poll_flush(cx)
+    }
+}
+
+fn head_of(request: &Outgoing) -> io::Result<Bytes> {
+    let (mut head, method) = (Vec::with_capacity(512), request.method());
+    write!(head, "{method} {} HTTP/1.1\r\n", request.uri())?;
+    for (name, value) in request.headers() {
+        if name != header::CONTENT_LENGTH && name != header::TRANSFER_ENCODING {
+            let line = [name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"];
+            line.into_iter().for_each(|part| head.extend_from_slice(part));
         }
     }
+    if !request.body().is_empty() || !method.is_safe() {
+        write!(head, "content-length: {}\r\n", request.body().len())?;
+    }
+    head.extend_from_slice(b"\r\n");
+    Ok(head.into())
+}
+
+/// Takes a reply's status and headers from the start of `unread`, if they are all there.
+fn take_head(unread: &mut BytesMut) -> io::Result<Option<Response<()>>> {
+    if unread.is_empty() {
+        return Ok(None);
+    }
+    let mut fields = [httparse::EMPTY_HEADER; MOST_HEADERS];
+    let mut head = httparse::Response::new(&mut fields);
+    let httparse::Status::Complete(length) = head.parse(unread).map_err(malformed)? else {
+        return Ok(None);
+    };
+    let mut response = Response::new(());
+    *response.status_mut() = StatusCode::from_u16(head.code.unwrap_or(0)).map_err(malformed)?;
+    *response.version_mut() =
+        if head.version == Some(1) { Version::HTTP_11 } else { Version::HTTP_10 };
+    for field in head.headers {
+        let name = HeaderName::try_from(field.name).map_err(malformed)?;
+        let value = HeaderValue::from_bytes(field.value).map_err(malformed)?;
+        response.headers_mut().append(name, value);
+    }
+    unread.advance(length);
+    Ok(Some(response))
+}
+
+fn closed() -> io::Error {
+    io::Error::new(UnexpectedEof, "it was closed before the reply was complete")
 }

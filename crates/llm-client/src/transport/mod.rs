@@ -5,6 +5,7 @@
 
 mod body;
 mod connector;
+mod framing;
 mod http1;
 mod pool;
 
@@ -16,8 +17,7 @@ pub(crate) use connector::Connector;
 pub(crate) use pool::Pool;
 
 pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
-pub(crate) type Outgoing = http::Request<RequestBody>;
-pub(crate) type RequestBody = http_body_util::Full<bytes::Bytes>;
+pub(crate) type Outgoing = http::Request<bytes::Bytes>;
 
 /// The failure and its causes, since the last of them is the one that a person can act on.
 fn describe(error: &(dyn Error + 'static)) -> String {

@@ -1,19 +1,23 @@
 //! The open connections to one provider.
 
-use std::future::poll_fn;
-use std::pin::pin;
+use std::error::Error;
+use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::Response;
 use http::uri::PathAndQuery;
+use http_body::Body;
+use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper::client::conn::{TrySendError, http2};
+use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use switchyard_protocol::{ErrorKind, LlmError};
 
 use super::http1::Http1;
-use super::{BoxError, Connector, Outgoing, RequestBody, describe};
+use super::{BoxError, Connector, Outgoing, describe};
 
 const MOST_IDLE: usize = 256;
 /// A connection that no call has used from one sweep to the next is closed.
@@ -33,19 +37,25 @@ pub(crate) struct Pool {
 #[derive(Default)]
 struct Open {
     /// The most recently used is last.
-    #[expect(clippy::vec_box, reason = "a connection is large, and moves to its request and back")]
-    idle: Vec<Box<Http1>>,
+    idle: Vec<Http1>,
     /// How many of the first in `idle` have lain there since the last sweep.
     unused: usize,
     /// Each call holds a clone of its connection's `Arc`, so the count is the load.
-    shared: Vec<Arc<http2::SendRequest<RequestBody>>>,
+    shared: Vec<Arc<Http2>>,
     is_swept: bool,
 }
 
-/// The use of a connection for one exchange.
+type Http2 = http2::SendRequest<Full<Bytes>>;
+
+enum Connection {
+    Http1(Http1),
+    Http2(Arc<Http2>),
+}
+
+/// The use of a connection, from a reply's headers to its end.
 pub(super) enum Lease {
-    Http1(Box<Http1>),
-    Http2(Arc<http2::SendRequest<RequestBody>>),
+    Http1(Http1),
+    Http2 { body: Incoming, _load: Arc<Http2> },
 }
 
 impl Pool {
@@ -58,20 +68,30 @@ impl Pool {
         self: &Arc<Self>,
         mut request: Outgoing,
         path: &PathAndQuery,
-    ) -> Result<(Response<Incoming>, Lease), LlmError> {
+    ) -> Result<Response<Lease>, LlmError> {
         loop {
             let pooled = self.check_out();
             let is_pooled = pooled.is_some();
-            let mut lease = match pooled {
-                Some(lease) => lease,
+            let connection = match pooled {
+                Some(connection) => connection,
                 None => Box::pin(self.connect()).await?,
             };
-            self.connector.address(&mut request, path, matches!(lease, Lease::Http2(_)));
-            match lease.send(request).await {
-                Ok(response) => return Ok((response, lease)),
+            self.connector.address(&mut request, path, matches!(connection, Connection::Http2(_)));
+            let shared = match connection {
+                Connection::Http1(mut own) => {
+                    let response = own.send(request).await.map_err(|cause| self.broken(&cause))?;
+                    return Ok(response.map(|()| Lease::Http1(own)));
+                }
+                Connection::Http2(shared) => shared,
+            };
+            let body = request.body().clone();
+            match Http2::clone(&shared).try_send_request(request.map(Full::new)).await {
+                Ok(response) => {
+                    return Ok(response.map(|body| Lease::Http2 { body, _load: shared }));
+                }
                 // A request that comes back was never written, so this is no second attempt.
                 Err(mut error) => match error.take_message().filter(|_| is_pooled) {
-                    Some(unsent) => request = unsent,
+                    Some(unsent) => request = unsent.map(|_| body),
                     None => return Err(self.broken(&error.into_error())),
                 },
             }
@@ -90,12 +110,12 @@ impl Pool {
         }
     }
 
-    pub(super) fn broken(&self, cause: &hyper::Error) -> LlmError {
+    pub(super) fn broken(&self, cause: &(dyn Error + 'static)) -> LlmError {
         let message = format!("the connection to {} broke: {}", self.label, describe(cause));
         LlmError::new(ErrorKind::Transport, message)
     }
 
-    fn check_out(&self) -> Option<Lease> {
+    fn check_out(&self) -> Option<Connection> {
         loop {
             let mut open = self.open();
             open.shared.retain(|sender| !sender.is_closed());
@@ -104,18 +124,18 @@ impl Pool {
                 .iter()
                 .find(|sender| Arc::strong_count(sender) <= STREAMS_PER_CONNECTION)
             {
-                return Some(Lease::Http2(sender.clone()));
+                return Some(Connection::Http2(sender.clone()));
             }
             let mut connection = open.idle.pop()?;
             open.unused = open.unused.min(open.idle.len());
             drop(open);
             if connection.is_reusable() {
-                return Some(Lease::Http1(connection));
+                return Some(Connection::Http1(connection));
             }
         }
     }
 
-    async fn connect(self: &Arc<Self>) -> Result<Lease, LlmError> {
+    async fn connect(self: &Arc<Self>) -> Result<Connection, LlmError> {
         let failed = |cause: String| {
             LlmError::new(
                 ErrorKind::Transport,
@@ -123,26 +143,26 @@ impl Pool {
             )
         };
         let limit = self.connector.timeout;
-        let lease = tokio::time::timeout(limit, self.handshake())
+        let connection = tokio::time::timeout(limit, self.handshake())
             .await
             .map_err(|_| {
                 failed(format!("no answer within {} ms (`connect_timeout_ms`)", limit.as_millis()))
             })?
             .map_err(|cause| failed(describe(&*cause)))?;
         let mut open = self.open();
-        if let Lease::Http2(sender) = &lease {
+        if let Connection::Http2(sender) = &connection {
             open.shared.push(sender.clone());
         }
         if !std::mem::replace(&mut open.is_swept, true) {
             tokio::spawn(sweep(Arc::downgrade(self)));
         }
-        Ok(lease)
+        Ok(connection)
     }
 
-    async fn handshake(&self) -> Result<Lease, BoxError> {
+    async fn handshake(&self) -> Result<Connection, BoxError> {
         let (socket, is_http2) = self.connector.connect().await?;
         if !is_http2 {
-            return Ok(Lease::Http1(Http1::handshake(socket).await?));
+            return Ok(Connection::Http1(Http1::new(socket)));
         }
         let (sender, connection) = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
@@ -153,7 +173,7 @@ impl Pool {
             .handshake(TokioIo::new(socket))
             .await?;
         tokio::spawn(connection);
-        Ok(Lease::Http2(sender.into()))
+        Ok(Connection::Http2(sender.into()))
     }
 
     fn open(&self) -> MutexGuard<'_, Open> {
@@ -162,18 +182,16 @@ impl Pool {
 }
 
 impl Lease {
-    async fn send(
+    /// The next piece of the reply's body, or nothing at its end.
+    pub(super) fn poll_piece(
         &mut self,
-        request: Outgoing,
-    ) -> Result<Response<Incoming>, TrySendError<Outgoing>> {
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Option<Bytes>, BoxError>> {
         match self {
-            Self::Http1(connection) => {
-                let mut response = pin!(connection.sender.try_send_request(request));
-                poll_fn(|cx| connection.poll_with(cx, |cx| response.as_mut().poll(cx))).await
-            }
-            Self::Http2(sender) => {
-                http2::SendRequest::clone(sender).try_send_request(request).await
-            }
+            Self::Http1(connection) => connection.poll_piece(cx).map_err(Into::into),
+            Self::Http2 { body, .. } => Pin::new(body).poll_frame(cx).map(|frame| {
+                Ok(frame.transpose()?.map(|frame| frame.into_data().unwrap_or_default()))
+            }),
         }
     }
 }

@@ -75,13 +75,13 @@ pub struct Node<'a> {
 
 impl<'a> Node<'a> {
     /// The member `name`.
-    #[inline]
+    #[inline(always)]
     pub fn get(self, name: &str) -> Option<Self> {
         self.lookup(name, Some(Use::Read))
     }
 
     /// The member `name`, which stays among the unread ones.
-    #[inline]
+    #[inline(always)]
     pub fn peek(self, name: &str) -> Option<Self> {
         self.lookup(name, None)
     }
@@ -92,17 +92,19 @@ impl<'a> Node<'a> {
     }
 
     /// The member `name` as a `T`, or an error if it is something else.
+    #[inline(always)]
     pub fn optional<T: FromNode<'a>>(self, name: &str) -> Result<Option<T>, JsonError> {
         self.get(name).map(Self::read).transpose()
     }
 
     /// The member `name` as a `T`, or an error if it is missing or something else.
+    #[inline(always)]
     pub fn required<T: FromNode<'a>>(self, name: &str) -> Result<T, JsonError> {
         self.object()?.optional(name)?.ok_or_else(|| self.missing(name))
     }
 
     /// The member `name` if it is a `T`. For replies, where servers bend the types.
-    #[inline]
+    #[inline(always)]
     pub fn find<T: FromNode<'a>>(self, name: &str) -> Option<T> {
         T::from_node(self.get(name)?)
     }
@@ -114,7 +116,7 @@ impl<'a> Node<'a> {
     }
 
     /// The elements of the member `name` if it is an array.
-    #[inline]
+    #[inline(always)]
     pub fn find_list(self, name: &str) -> impl Iterator<Item = Self> + use<'a> {
         self.get(name).into_iter().flat_map(Self::items)
     }
@@ -152,17 +154,20 @@ impl<'a> Node<'a> {
     }
 
     /// Whether this is the string `text`.
-    #[inline]
+    #[inline(always)]
     pub fn is(self, text: &str) -> bool {
         let token = self.token();
-        token.kind == Kind::String
-            && match token.has_escapes {
-                false => {
-                    (token.end - token.start) as usize == text.len() + 2
-                        && self.contents() == text.as_bytes()
-                }
-                true => unescape(self.contents()) == text,
-            }
+        if token.has_escapes {
+            return self.unescapes_to(text);
+        }
+        (token.end - token.start) as usize == text.len() + 2
+            && token.kind == Kind::String
+            && self.contents() == text.as_bytes()
+    }
+
+    #[cold]
+    fn unescapes_to(self, text: &str) -> bool {
+        unescape(self.contents()) == text
     }
 
     /// The elements, if this is an array.
@@ -238,7 +243,9 @@ impl<'a> Node<'a> {
     }
 
     /// Of two members with one name the last counts, as it does for providers.
-    #[inline]
+    ///
+    /// Inlined, the name is a constant, and comparing it takes no call.
+    #[inline(always)]
     fn lookup(self, name: &str, mark: Option<Use>) -> Option<Self> {
         let mut found = None;
         for (candidate, value) in self.members() {

@@ -16,22 +16,26 @@ pub(super) struct StringEnd {
 
 /// Scans the string whose contents start at `at`. The error is the offset of the offending byte.
 #[inline(always)]
-pub(super) fn find_end(input: &[u8], mut at: usize) -> Result<StringEnd, usize> {
+pub(super) fn find_end(input: &[u8], at: usize) -> Result<StringEnd, usize> {
+    let at = next_special(input, at);
+    match input.get(at) {
+        Some(b'"') => Ok(StringEnd { quote: at, has_escapes: false }),
+        Some(b'\\') => {
+            end_among_escapes(input, at).map(|quote| StringEnd { quote, has_escapes: true })
+        }
+        _ => Err(at),
+    }
+}
+
+/// The offset of the next byte that a string cannot hold bare, or else the end of `input`.
+#[inline(always)]
+pub(super) fn next_special(input: &[u8], mut at: usize) -> usize {
     loop {
         let lane = u8x16::from(padded::<LANE>(input, at));
-        let special = (equal(lane, b'"') | equal(lane, b'\\') | control(lane)).to_bitmask();
-        if special == 0 {
-            at += LANE;
-            continue;
+        match (equal(lane, b'"') | equal(lane, b'\\') | control(lane)).to_bitmask() {
+            0 => at += LANE,
+            special => return at + special.trailing_zeros() as usize,
         }
-        at += special.trailing_zeros() as usize;
-        return match input.get(at) {
-            Some(b'"') => Ok(StringEnd { quote: at, has_escapes: false }),
-            Some(b'\\') => {
-                end_among_escapes(input, at).map(|quote| StringEnd { quote, has_escapes: true })
-            }
-            _ => Err(at),
-        };
     }
 }
 

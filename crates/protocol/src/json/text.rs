@@ -7,6 +7,8 @@ use std::hash::{Hash, Hasher};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::string::next_special;
+
 /// The length of `\uXXXX`.
 const UNIT: usize = 6;
 
@@ -141,8 +143,8 @@ impl From<&Text> for TextBuilder {
 
 /// Appends UTF-8 `text` to `out` as the contents of a JSON string.
 pub(super) fn escape(mut text: &[u8], out: &mut Vec<u8>) {
-    out.reserve(text.len());
-    while let Some(at) = text.iter().position(|byte| matches!(byte, ..0x20 | b'"' | b'\\')) {
+    out.reserve(text.len() + text.len() / 4);
+    while let Some(at) = Some(next_special(text, 0)).filter(|at| *at < text.len()) {
         out.extend_from_slice(&text[..at]);
         match text[at] {
             b'\n' => out.extend_from_slice(b"\\n"),
