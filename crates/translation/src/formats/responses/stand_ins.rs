@@ -6,10 +6,13 @@ use switchyard_protocol::{
 };
 
 use super::TOOL_SEARCH;
+use super::read_items::part;
 use super::read_request::{output_format, tool};
 
 /// What is kept of a provider-run tool's call for other providers.
 const DIGEST_CHARS: usize = 2000;
+/// OpenAI encrypts in the Fernet format, whose version and time begin like this in base64.
+const CIPHERTEXT_START: &str = "gAAAAA";
 
 /// Who an item of this type speaks for.
 pub(super) fn role(name: &str, node: Node<'_>) -> Role {
@@ -40,6 +43,7 @@ pub(super) fn of(name: &str, node: Node<'_>) -> Result<Option<Vec<Block>>, JsonE
     };
     let output = || Vec::from_iter(node.find::<Text>("output").map(Block::text));
     let block: Block = match name {
+        "agent_message" => return agent_message(node),
         "additional_tools" => added(node, "tools")?.into(),
         "configuration_update" => configuration(node)?.into(),
         "tool_search_call" if is_hosted(node) => return Ok(Some(Vec::new())),
@@ -78,6 +82,20 @@ pub(super) fn of(name: &str, node: Node<'_>) -> Result<Option<Vec<Block>>, JsonE
         _ => return Ok(None),
     };
     Ok(Some(vec![block]))
+}
+
+/// What one agent says to another. Codex files a job as encrypted even if its model wrote it in the
+/// clear, as all but OpenAI's do.
+fn agent_message(node: Node<'_>) -> Result<Option<Vec<Block>>, JsonError> {
+    let mut blocks = Vec::new();
+    for given in node.list("content")? {
+        blocks.push(match given.find::<Text>("encrypted_content") {
+            Some(text) if text.starts_with(CIPHERTEXT_START) => return Ok(None),
+            Some(text) => Block::text(text),
+            None => part(given)?,
+        });
+    }
+    Ok(Some(blocks))
 }
 
 fn is_hosted(search: Node<'_>) -> bool {
