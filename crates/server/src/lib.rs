@@ -14,6 +14,7 @@
 
 mod access;
 mod config;
+mod eager;
 mod endpoints;
 mod gateway;
 mod guard;

@@ -28,6 +28,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use crate::Gateway;
+use crate::eager::eagerly;
 
 /// Bounds a request's headers, and what each open stream keeps for reading.
 const BUFFER_BYTES: usize = 32 << 10;
@@ -192,7 +193,7 @@ async fn converse(
     );
     select! {
         biased;
-        _ = &mut connection => return,
+        _ = eagerly(connection.as_mut()) => return,
         _ = signals.drain => connection.as_mut().graceful_shutdown(),
     }
     select! {

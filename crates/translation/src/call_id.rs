@@ -54,6 +54,10 @@ pub(crate) fn is_word_byte(byte: &u8) -> bool {
 pub(crate) struct UsedIds(HashSet<u64>);
 
 impl UsedIds {
+    pub(crate) fn with_capacity(ids: usize) -> Self {
+        Self(HashSet::with_capacity(ids))
+    }
+
     /// Notes `id`, and returns whether it is new.
     pub(crate) fn insert(&mut self, id: &Text) -> bool {
         self.0.insert(xxh3_64(id.escaped()))

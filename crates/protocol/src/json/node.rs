@@ -250,11 +250,14 @@ impl<'a> Node<'a> {
         let mut found = None;
         for (candidate, value) in self.members() {
             if candidate.is(name) {
-                if let Some(mark) = mark {
-                    candidate.token().used.set(mark);
+                if mark.is_some() {
+                    candidate.token().used.set(Use::Read);
                 }
                 found = Some(value);
             }
+        }
+        if let (Some(value), Some(Use::Entered)) = (found, mark) {
+            self.at(value.index - 1).token().used.set(Use::Entered);
         }
         found.filter(|value| value.token().kind != Kind::Null)
     }
@@ -359,7 +362,10 @@ impl<'a> FromNode<'a> for Cow<'a, str> {
 
     #[inline]
     fn from_node(node: Node<'a>) -> Option<Self> {
-        (node.token().kind == Kind::String).then(|| unescape(node.contents()))
+        (node.token().kind == Kind::String).then(|| match node.token().has_escapes {
+            true => unescape(node.contents()),
+            false => simdutf8::basic::from_utf8(node.contents()).unwrap_or_default().into(),
+        })
     }
 }
 
@@ -394,7 +400,11 @@ impl FromNode<'_> for u64 {
 
     #[inline]
     fn from_node(node: Node<'_>) -> Option<Self> {
-        let exact = (node.token().kind == Kind::Number).then(|| node.literal().parse().ok())?;
+        let digits =
+            (node.token().kind == Kind::Number).then(|| &node.document.bytes[node.span()])?;
+        let exact = digits.iter().try_fold(0, |number: Self, digit| {
+            number.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into())
+        });
         // Some languages write every number with a fraction.
         exact.or_else(|| {
             let fits = |n: &f64| (0.0..Self::MAX as f64).contains(n) && n.fract() == 0.0;

@@ -51,7 +51,8 @@ pub(super) fn scan(input: &[u8]) -> Result<Vec<Token>, Fault> {
     if u32::try_from(input.len()).is_err() {
         return Err(Fault { offset: 0, problem: "larger than 4 GiB" });
     }
-    simdutf8::compat::from_utf8(input)
+    simdutf8::basic::from_utf8(input)
+        .or_else(|_| str::from_utf8(input))
         .map_err(|error| Fault { offset: error.valid_up_to(), problem: "not UTF-8" })?;
     let mut scanner =
         Scanner { input, tokens: Vec::with_capacity(32 + input.len().min(1 << 20) / 64) };

@@ -1,6 +1,7 @@
 //! Strings that stay escaped until someone reads them.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
@@ -230,7 +231,12 @@ impl Eq for Text {}
 
 impl PartialEq<str> for Text {
     fn eq(&self, other: &str) -> bool {
-        self.0.len() >= other.len() && self.to_str() == other
+        match self.0.len().cmp(&other.len()) {
+            Ordering::Less => false,
+            // Unescaping only ever shortens.
+            Ordering::Equal => self.0 == other.as_bytes() && !other.contains('\\'),
+            Ordering::Greater => self.0.contains(&b'\\') && self.to_str() == other,
+        }
     }
 }
 

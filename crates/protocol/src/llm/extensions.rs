@@ -1,6 +1,7 @@
 //! Members of a provider's JSON that the neutral types have no place for.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,7 @@ use crate::{FormatId, RawJson, Text};
 /// The unknown members of one object, tagged with their format. Only that format gets them back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Form", into = "Form")]
-pub struct ProviderExtensions(Box<Inner>);
+pub struct ProviderExtensions(Arc<Inner>);
 
 #[derive(Clone, Debug, PartialEq)]
 struct Inner {
@@ -29,7 +30,7 @@ struct Member {
 impl ProviderExtensions {
     /// No members yet.
     pub fn new(format: impl Into<FormatId>) -> Self {
-        Self(Box::new(Inner { format: format.into(), members: Vec::new(), spellings: Vec::new() }))
+        Self(Arc::new(Inner { format: format.into(), members: Vec::new(), spellings: Vec::new() }))
     }
 
     /// The format that the members belong to.
@@ -63,12 +64,16 @@ impl ProviderExtensions {
 
     /// Keeps the members for which `keep(within, name, value)` holds.
     pub fn retain(&mut self, mut keep: impl FnMut(Option<&Text>, &Text, &RawJson) -> bool) {
-        self.0.members.retain(|member| keep(member.within.as_ref(), &member.name, &member.value));
+        // Most hold only a spelling, and need no copy of their own.
+        if !self.0.members.is_empty() {
+            let members = &mut Arc::make_mut(&mut self.0).members;
+            members.retain(|member| keep(member.within.as_ref(), &member.name, &member.value));
+        }
     }
 
     /// Notes which of its several ways to say a thing the format used here.
     pub fn note_spelling(&mut self, spelling: &str) {
-        self.0.spellings.push(spelling.to_owned());
+        Arc::make_mut(&mut self.0).spellings.push(spelling.to_owned());
     }
 
     /// The spellings that were noted.
@@ -77,7 +82,7 @@ impl ProviderExtensions {
     }
 
     pub(crate) fn push(&mut self, within: Option<Text>, name: Text, value: RawJson) {
-        self.0.members.push(Member { within, name, value });
+        Arc::make_mut(&mut self.0).members.push(Member { within, name, value });
     }
 }
 
@@ -95,7 +100,7 @@ struct Form {
 
 impl From<ProviderExtensions> for Form {
     fn from(extensions: ProviderExtensions) -> Self {
-        let Inner { format, members, spellings } = *extensions.0;
+        let Inner { format, members, spellings } = Arc::unwrap_or_clone(extensions.0);
         let mut form =
             Self { format, members: BTreeMap::new(), within: BTreeMap::new(), spellings };
         for Member { within, name, value } in members {
@@ -119,6 +124,6 @@ impl From<Form> for ProviderExtensions {
                 value,
             })
         });
-        Self(Box::new(Inner { format, members: members.collect(), spellings }))
+        Self(Arc::new(Inner { format, members: members.collect(), spellings }))
     }
 }

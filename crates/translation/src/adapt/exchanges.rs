@@ -136,7 +136,7 @@ impl Adapter<'_> {
         if !self.translating && self.rules.call_ids == CallIds::Any {
             return;
         }
-        let mut used = UsedIds::default();
+        let mut used = UsedIds::with_capacity(messages.len() / 2);
         // For each id that the caller used in this turn, the ids sent for it, if any had to change.
         let mut sent: HashMap<Text, VecDeque<Text>> = HashMap::new();
         for message in messages {

@@ -48,7 +48,8 @@ impl Exchange {
         let emulates = !emulations.tool_names.is_empty() || !emulations.stop_sequences.is_empty();
         let rewrites = crosses || emulates || target.reset_reasoning;
 
-        let mut used_ids = UsedIds::default();
+        let mut used_ids =
+            UsedIds::with_capacity(if rewrites { request.messages.len() / 2 } else { 0 });
         for call in request.messages.iter().filter(|_| rewrites).flat_map(Message::tool_calls) {
             used_ids.insert(&call.id);
         }

@@ -166,6 +166,25 @@ fn a_guarantee_is_kept_or_refused() {
 }
 
 #[test]
+fn of_two_members_with_one_name_the_first_leaves_nothing_behind() {
+    let body =
+        r#"{"input": "Hi", "text": {"format": 1}, "text": {"format": {"type": "json_object"}}}"#;
+    let mut request = engine().decode_request(&RESPONSES.id(), body.into()).unwrap().llm_request;
+    request.append_note("A note.");
+    let sent = engine().encode_request(&request, &Target::new(RESPONSES)).unwrap();
+    assert_eq!(parse(&sent.body)["text"], json!({"format": {"type": "json_object"}}));
+}
+
+#[test]
+fn a_message_between_agents_crosses_unless_it_is_really_encrypted() {
+    let job = |text| json!({"input": [{"type": "agent_message", "author": "/root", "content": [{"type": "input_text", "text": "Job:"}, {"type": "encrypted_content", "encrypted_content": text}]}]});
+    let body = sent(RESPONSES, job("Count."), &Target::new(CHAT));
+    assert_eq!(body["messages"], json!([{"role": "user", "content": "Job:\n\nCount."}]));
+    let refusal = send(RESPONSES, &job("gAAAAABp"), &Target::new(CHAT)).unwrap_err();
+    assert_eq!(refusal.param(), Some("agent_message"));
+}
+
+#[test]
 fn attachments_go_where_the_target_takes_them() {
     let image = json!({"type": "input_image", "image_url": "data:image/png;base64,AAAA"});
     let table = json!({"type": "input_file", "filename": "a.csv", "file_data": "YSxi"});

@@ -74,6 +74,10 @@ fn conversation(body: Node<'_>) -> Result<Vec<Message>, JsonError> {
             .filter(|turn| joins && turn.role == Role::Assistant && !turn.content.is_empty())
         {
             Some(turn) => {
+                // Most turns are a text and a call, and a vector would make room for four.
+                if turn.content.len() == 1 {
+                    turn.content.reserve_exact(message.content.len());
+                }
                 turn.content.extend(message.content);
                 turn.extensions = turn.extensions.take().or(message.extensions);
                 turn_has_message |= is_message;
