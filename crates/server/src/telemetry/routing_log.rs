@@ -17,6 +17,8 @@ use super::stats::Tokens;
 use crate::Route;
 
 const VERSION: u32 = 1;
+/// How much of an existing log is read for its version: many lines.
+const TAIL_BYTES: u64 = 64 << 10;
 
 /// A file with one JSON line for each model call. Clones share it.
 #[derive(Clone)]
@@ -51,6 +53,11 @@ struct Line<'a> {
     total_tokens: u64,
 }
 
+#[derive(Deserialize)]
+struct Versioned {
+    v: u32,
+}
+
 /// The part of a line that totals need.
 #[derive(Deserialize)]
 struct Entry {
@@ -72,13 +79,18 @@ impl RoutingLog {
     pub fn open(path: &Path) -> io::Result<Self> {
         path.parent().map(fs::create_dir_all).transpose()?;
         let mut file = File::options().read(true).append(true).create(true).open(path)?;
-        let mut last = [b'\n'];
-        if file.metadata()?.len() > 0 {
-            file.seek(SeekFrom::End(-1))?;
-            file.read_exact(&mut last)?;
+        let (mut tail, length) = (Vec::new(), file.metadata()?.len());
+        if length > 0 {
+            file.seek(SeekFrom::Start(length.saturating_sub(TAIL_BYTES)))?;
+            Read::take(&file, TAIL_BYTES).read_to_end(&mut tail)?;
+        }
+        let mut lines = tail.split(|byte| *byte == b'\n');
+        if lines.any(|line| serde_json::from_slice(line).is_ok_and(|Versioned { v }| v > VERSION)) {
+            let message = "a newer version of Switchyard wrote it; upgrade, or name another file";
+            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
         }
         let writer = LogWriter::new(file)?;
-        if last != [b'\n'] {
+        if tail.last().is_some_and(|last| *last != b'\n') {
             // A crash tore the last line.
             writer.push(b"\n");
         }
