@@ -71,7 +71,7 @@ def test_a_draft_that_is_served_has_its_reason(metered):
 def test_a_fallback_has_a_row_for_each_call(metered):
     response = metered.ask("small", Script.json({"error": {"message": "down"}}, 503), used(1000))
     failed, served = metered.rows()
-    assert (failed["model"], failed["status"], failed["cost_usd"], "down" in failed["error"]) == ("small", 503, 0, True)
+    assert (failed["model"], failed["status"], failed["cost_usd"], "503" in failed["error"]) == ("small", 503, 0, True)
     assert (served["model"], served["reason"]) == ("big", response.headers["x-switchyard-reason"])
 
 

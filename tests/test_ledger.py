@@ -81,11 +81,12 @@ def test_usage_adds_up_several_ledgers(start_metered):
     assert (line["calls"], line["cost_usd"]) == (2, approx(0.009))
 
 
+@pytest.mark.parametrize("status", [400, 403, 500])
 @pytest.mark.parametrize("is_asked", [False, True])
-def test_prompts_are_kept_only_if_asked(start_metered, is_asked):
+def test_prompts_are_kept_only_if_asked(start_metered, is_asked, status):
     metered = start_metered("[ledger]\nrecord_prompts = true" if is_asked else "")
     metered.ask("big", used(2000), messages=chat("my secret plan"))
-    metered.ask("big", Script.json({"error": {"message": "cannot read 'my secret plan'"}}, 400))
+    metered.ask("big", Script.json({"error": {"message": "cannot read 'my secret plan'"}}, status))
     answered, refused = metered.rows()
     assert (answered["prompt"] == "my secret plan", "secret" in refused["error"]) == (is_asked, is_asked)
     assert any(b"secret" in path.read_bytes() for path in metered.ledger.parent.iterdir()) == is_asked

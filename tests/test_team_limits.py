@@ -3,6 +3,7 @@
 import itertools
 import threading
 
+import httpx2
 import pytest
 
 from harness import CHAT, MESSAGES, RESPONSES, Cut, Pause, Script, Turn, ask, buffered, events, sse
@@ -88,6 +89,24 @@ def test_a_broken_stream_costs_what_was_reported_and_sent(team, start, ending):
     reply.close()
     # The prompt was reported as 100 tokens, and 400 bytes of text are taken for 100 more.
     eventually(lambda: left(gateway) == 9.98)
+
+
+def test_each_choice_is_set_aside(start):
+    gateway = start(key("ann", budget(0.5)))
+    assert [gateway.ask("ann", n=n).status_code for n in (100, 2)] == [429, 200]
+
+
+def test_a_call_that_is_left_before_content_still_costs_its_prompt_after_a_restart(team):
+    config = key("ann", budget(10)) + f'[ledger]\npath = "{team.folder}/ledger.sqlite"\n'
+    before = team.start(config)
+    team.upstream.play(Script([Pause(60)]))
+    body = ask(CHAT, CHAT, "four" * 1000, model="strong", max_tokens=100)
+    with pytest.raises(httpx2.ReadTimeout):
+        before.http.post("/v1/chat/completions", json=body, headers=before.shown("ann"), timeout=2)
+    eventually(lambda: left(before) < 9)
+    spent = left(before)
+    before.stop()
+    assert left(team.start(config)) == spent
 
 
 def test_open_calls_hold_their_estimates(team, start):

@@ -26,8 +26,7 @@ impl Source {
 
     /// For a command that calls no model.
     pub(crate) fn load_without_keys(&self) -> anyhow::Result<Config> {
-        let loader = Loader::default().with_variables(|_| Some("no-key-is-needed".into()));
-        self.load_with(loader, |_| Ok(()))
+        self.load_with(Loader::default().offline(), |_| Ok(()))
     }
 
     fn load_with(

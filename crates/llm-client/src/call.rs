@@ -79,10 +79,10 @@ async fn call_target(
     mut open: OpenCall,
 ) -> Result<(Response, Served), LlmError> {
     let Attempt { upstream, caller, .. } = attempt;
+    open.record.estimated_input_tokens = request.estimated_tokens();
     let (reply, headers, encoded) =
         persist(attempt, request, &mut open).await.inspect_err(|error| open.fail(error))?;
     open.record.first_content = Some(open.started.elapsed());
-    open.record.estimated_input_tokens = request.estimated_tokens();
     let EncodedRequest { context, diagnostics, .. } = encoded;
     let served = Served { upstream: Arc::clone(&open.record.upstream), headers, diagnostics };
     let store = caller.store.as_ref().filter(|_| open.record.purpose != Purpose::Judgement);

@@ -70,8 +70,8 @@ pub struct AttemptRecord {
 }
 
 impl CallRecord {
-    /// The tokens to pay for: none for a call that gave no content. What the provider did not
-    /// report, as when a stream is cut, is estimated from the size of the text.
+    /// The tokens to pay for: none for a call that failed before any content. What the provider did
+    /// not report, as when a stream is cut or given up, is estimated from the size of the text.
     pub fn billed_usage(&self) -> Usage {
         let mut usage = self.usage.unwrap_or_default();
         if self.is_estimated() {
@@ -85,7 +85,10 @@ impl CallRecord {
     /// Whether [`billed_usage`](Self::billed_usage) is partly an estimate.
     pub fn is_estimated(&self) -> bool {
         let is_whole = |usage: Usage| usage.input_tokens.and(usage.output_tokens).is_some();
-        self.first_content.is_some() && !(self.is_complete && self.usage.is_some_and(is_whole))
+        // A provider has read the prompt of a call that was given up, and bills for it.
+        let was_read = self.first_content.is_some()
+            || self.attempts.last().is_some_and(|last| last.error.is_none());
+        was_read && !(self.is_complete && self.usage.is_some_and(is_whole))
     }
 
     /// The cost in dollars, unless the target's price is unknown.

@@ -150,6 +150,7 @@ async fn a_reply_that_breaks_http_is_a_failed_connection() {
     let (client, _) = client(as_asked, 0).await;
     let chunked = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n";
     let replies = [
+        "HTTP/1.1 101 Switching Protocols\r\n\r\n".to_owned(),
         "SSH-2.0-OpenSSH\r\n".to_owned(),
         "HTTP/1.1 200 OK\r\ncontent-length: 1, 2\r\n\r\nBODY".to_owned(),
         format!("HTTP/1.1 200 OK\r\nlong: {}", "a".repeat(70_000)),

@@ -65,10 +65,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn explain(args: Args) -> anyhow::Result<()> {
-    let loader = match args.call_judges {
-        true => Loader::default(),
-        false => Loader::default().with_variables(|_| Some("no-key-is-needed".into())),
-    };
+    let loader = if args.call_judges { Loader::default() } else { Loader::default().offline() };
     let config = loader.load(&args.config)?;
     let headers: HeaderMap = args.headers.iter().cloned().collect();
     let mut metadata = Metadata::from_headers(|name| headers.get(name)?.to_str().ok());

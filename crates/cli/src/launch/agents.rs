@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::process::Command;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use serde_json::{Map, Value, json};
 use switchyard_protocol::WireFormat;
 use switchyard_server::Route;
@@ -30,8 +30,13 @@ impl Agent {
         }
     }
 
-    /// The agent's command, pointed at `route` of the gateway at `url`.
-    pub(super) fn command(self, url: &str, route: &Route) -> anyhow::Result<Command> {
+    /// The agent's command, pointed at `route` of the gateway at `url`, which may ask for a key.
+    pub(super) fn command(
+        self,
+        url: &str,
+        route: &Route,
+        needs_key: bool,
+    ) -> anyhow::Result<Command> {
         let program = self.program();
         // `Command` alone would miss the `.cmd` files that npm installs on Windows.
         let path = which::which(program)
@@ -40,6 +45,10 @@ impl Agent {
         let mut command = Command::new(path);
         // No agent starts without a key, even if the gateway asks for none.
         let key = env::var(KEY_VARIABLE).ok().filter(|key| !key.trim().is_empty());
+        ensure!(
+            key.is_some() || !needs_key,
+            "this config asks callers for a key, so put the agent's in `{KEY_VARIABLE}`"
+        );
         let key = key.as_deref().map_or("unused", str::trim);
         command.env(KEY_VARIABLE, key);
         bypass_proxy(&mut command);
@@ -83,6 +92,11 @@ fn claude(command: &mut Command, url: &str, route: &Route, key: &str) {
     if upstreams.all(|upstream| upstream.provider().forwarded_family().is_none()) {
         // With both variables set, it warns and asks which to use.
         command.env("ANTHROPIC_AUTH_TOKEN", key).env_remove("ANTHROPIC_API_KEY");
+    } else {
+        // The usual headers hold its own login, which is passed on.
+        const HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
+        let own = env::var(HEADERS).unwrap_or_default();
+        command.env(HEADERS, format!("{}\nx-switchyard-key: {key}", own.trim_end()).trim_start());
     }
 }
 

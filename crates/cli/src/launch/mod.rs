@@ -74,7 +74,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<u8> {
 
 async fn launch(args: &Args, config: Config, route: &Route) -> anyhow::Result<(u8, Summary)> {
     let listener = process::listen((Ipv4Addr::LOCALHOST, 0).into(), process::DEFAULT_BACKLOG)?;
-    let mut command = args.agent.command(&listener.url()?, route)?;
+    let mut command = args.agent.command(&listener.url()?, route, config.has_keys())?;
     command.args(&args.arguments);
     let gateway = Gateway::new(config);
     ledger::keep(&gateway);

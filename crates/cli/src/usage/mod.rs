@@ -76,10 +76,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 impl Args {
     fn ledgers(&self) -> anyhow::Result<Vec<PathBuf>> {
         if let Some(path) = &self.config {
-            // No provider is called, so the keys need not be at hand.
-            let loader = Loader::default()
-                .with_variables(|name| std::env::var(name).ok().or_else(|| Some(name.to_owned())));
-            let ledger = loader.load(path)?.ledger_path()?;
+            let ledger = Loader::default().offline().load(path)?.ledger_path()?;
             return Ok(vec![ledger.context("that config turns the ledger off")?]);
         }
         if self.ledgers.is_empty() {

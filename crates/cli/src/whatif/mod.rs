@@ -42,6 +42,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    // A slip of the hand would otherwise put the page in a transcript's place.
+    if let Some(path) = args.html.as_ref().filter(|path| path.is_file()) {
+        let ending = path.extension().unwrap_or_default();
+        ensure!(
+            ending.eq_ignore_ascii_case("html") || ending.eq_ignore_ascii_case("htm"),
+            "`--html` would replace {}; give it the name of a page, such as whatif.html",
+            path.display()
+        );
+    }
     let routes = chosen(&args.source.load_without_keys()?, &args.routes)?;
     let report = replay_all(&args.paths, &routes)?;
     let summary = Summary::of(&report);

@@ -45,6 +45,9 @@ impl Http1 {
         self.unsent = Some(head_of(&request)?.chain(request.into_body()));
         loop {
             match take_head(&mut self.unread)? {
+                Some(response) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
+                    return Err(malformed("it switches to another protocol"));
+                }
                 Some(response) if response.status().is_informational() => {}
                 Some(response) => {
                     self.framing = if is_head { Framing::Ended } else { Framing::of(&response)? };

@@ -25,6 +25,7 @@ pub struct Loader {
     pub(super) algorithms: BTreeMap<String, Arc<dyn Algorithm>>,
     variables: Arc<Variables>,
     running: Vec<Arc<Provider>>,
+    is_offline: bool,
 }
 
 impl Default for Loader {
@@ -34,6 +35,7 @@ impl Default for Loader {
             algorithms: BTreeMap::new(),
             variables: Arc::new(|name| std::env::var(name).ok()),
             running: Vec::new(),
+            is_offline: false,
         }
     }
 }
@@ -56,6 +58,11 @@ impl Loader {
         variables: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
         Self { variables: Arc::new(variables), ..self }
+    }
+
+    /// For a config that is only looked into: no variable has to be set, and `[store]` is not read.
+    pub fn offline(self) -> Self {
+        Self { is_offline: true, ..self.with_variables(|name| Some(format!("unread-{name}"))) }
     }
 
     /// Keeps the connections and breakers of those clients of `running` that have not changed.
@@ -103,6 +110,7 @@ impl Loader {
 
         let (store, when_down) = file
             .table("store")
+            .filter(|_| !self.is_offline)
             .and_then(|table| store::read(self, &table, folder, mistakes))
             .unzip();
         let ids: Vec<_> = tables.iter().filter_map(|table| table.text("id")).collect();

@@ -110,10 +110,11 @@ impl Tab {
     }
 
     fn words(&self, error: &LlmError) -> String {
-        let may_quote_prompt =
-            matches!(error.kind(), ErrorKind::InvalidRequest | ErrorKind::ContentPolicy);
-        if may_quote_prompt && !self.ledger.books.records_prompts {
-            return "the request was refused; the log has the provider's words".to_owned();
+        // Whatever a provider says may quote the prompt.
+        let is_ours = error.body().is_none()
+            && matches!(error.kind(), ErrorKind::Transport | ErrorKind::Timeout);
+        if !is_ours && !self.ledger.books.records_prompts {
+            return format!("failed with status {}; the log has the message", error.status());
         }
         clipped(error.message(), LONGEST_MESSAGE).to_owned()
     }

@@ -69,7 +69,7 @@ impl Reservation {
             (gateway.clone(), key.clone(), route.clone(), holder.cloned());
         let mut reservation = Self {
             prompt: request.estimated_tokens(),
-            reply: request.output.max_tokens.unwrap_or(USUAL_REPLY_TOKENS).min(MOST_REPLY_TOKENS),
+            reply: expected_reply(request),
             holds: Mutex::default(),
         };
         // A caller who hangs up midway must not leave an amount that nobody holds.
@@ -180,8 +180,6 @@ impl Observer for Reservation {
     fn called(&self, call: &CallRecord) {
         let has_content = call.first_content.is_some();
         let usage = match call.billed_usage() {
-            // A provider has read the prompt of a call that was given up, and bills for it.
-            _ if !has_content && call.error.is_none() => Usage::new(self.prompt, 0),
             // A reply with neither text nor usage is still being written, in the background.
             usage if call.is_complete && call.is_estimated() && usage.output_tokens == Some(0) => {
                 Usage::new(self.prompt, self.reply)
@@ -229,6 +227,13 @@ fn unstoppable<T: Send + 'static>(
         Poll::Ready(done) => Either::Left(ready(Ok(done))),
         Poll::Pending => Either::Right(tokio::spawn(work)),
     }
+}
+
+fn expected_reply(request: &LlmRequest) -> u64 {
+    // Several choices exist only within Chat's format, so their number is an unknown member.
+    let choices = request.extensions.as_ref().and_then(|own| own.get("n")?.as_str().parse().ok());
+    let each = request.output.max_tokens.unwrap_or(USUAL_REPLY_TOKENS).min(MOST_REPLY_TOKENS);
+    each * choices.map_or(1, |n: f64| n.clamp(1.0, u32::MAX.into()) as u64)
 }
 
 fn cost(price: Option<Price>, usage: &Usage) -> i64 {

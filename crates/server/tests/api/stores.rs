@@ -175,7 +175,7 @@ async fn no_scope_can_name_anothers_key(store: Arc<dyn Store>) {
 }
 
 #[tokio::test]
-async fn deployments_with_other_prefixes_share_nothing() {
+async fn deployments_with_other_prefixes_share_nothing_in_redis() {
     let redis = Redis::start(None);
     redis.store().put("k", "1".into(), HOUR).await.unwrap();
     assert!(redis.store().get("k").await.unwrap().is_some());
@@ -183,7 +183,7 @@ async fn deployments_with_other_prefixes_share_nothing() {
 }
 
 #[tokio::test]
-async fn tls_needs_a_trusted_certificate_and_the_password() {
+async fn redis_over_tls_needs_a_trusted_certificate_and_the_password() {
     let tls = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let redis = Redis::start(Some(&tls));
     for (password, trusts, works) in
