@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import time
@@ -127,6 +128,8 @@ class Team:
         return replica
 
     def redis(self):
+        if not shutil.which("redis-server"):
+            pytest.skip("needs redis-server")
         server = Redis()
         self._stack.callback(server.kill)
         return server

@@ -1,6 +1,7 @@
 """The package as people get it: in a clean environment, outside the checkout. `WHEELS` is a folder with the wheel."""
 
 import os
+import shutil
 import subprocess
 import venv
 from pathlib import Path
@@ -33,9 +34,15 @@ asyncio.run(main())
 @pytest.mark.skipif("WHEELS" not in os.environ, reason="scripts/test builds the wheel and sets WHEELS")
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_installs_and_runs(tmp_path, source):
+    # In the checkout's own folder, cargo would take a build of the last commit for one of the working tree.
+    # A copy saves building the dependencies again.
+    target = tmp_path / "target"
+    if source == "git":
+        built = Path(os.environ["WHEELS"]).parent / "debug"
+        shutil.copytree(built, target / "debug", ignore=shutil.ignore_patterns("incremental", "*switchyard*"))
+
     def run(program, *arguments):
-        # In the checkout's own folder, cargo would take a build of the last commit for one of the working tree.
-        build = {"MATURIN_PEP517_ARGS": "--profile dev --strip", "CARGO_TARGET_DIR": f"{os.environ['WHEELS']}-from-git"}
+        build = {"MATURIN_PEP517_ARGS": "--profile dev --strip", "CARGO_TARGET_DIR": str(target)}
         environment = os.environ | build
         return subprocess.check_output(
             [tmp_path / "bin" / program, *arguments], cwd=tmp_path, env=environment, text=True
@@ -49,3 +56,4 @@ def test_it_installs_and_runs(tmp_path, source):
     assert list(tmp_path.glob("lib/*/site-packages/switchyard/py.typed"))
     assert run("python", "-I", "-c", CONTRACT) == "[{'type': 'text', 'text': 'Hello'}]\n"
     assert "scripted" in run("switchyard", "demo", "--once")
+    shutil.rmtree(target, ignore_errors=True)
