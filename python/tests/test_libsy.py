@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import typing
+from contextlib import contextmanager
 
 import pytest
 
@@ -222,14 +223,21 @@ def test_cancelling_the_task_cancels_the_run():
     asyncio.run(main())
 
 
+@contextmanager
 def python(code):
     prelude = f"from switchyard.libsy import *\nsteps = iter(algorithms.passthrough('a').run_stream({HI}))\n"
     command = [sys.executable, "-X", "dev", "-u", "-c", prelude + code]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def test_ctrl_c_interrupts_a_run_that_waits():
-    with python("next(steps), next(steps), print('waiting'), next(steps)") as process:
+    # A shell's background job inherits SIGINT as ignored.
+    listening = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    with python(f"{listening}; next(steps), next(steps), print('waiting'), next(steps)") as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
         assert "KeyboardInterrupt" in process.communicate(timeout=30)[1]
