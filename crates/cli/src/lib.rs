@@ -10,6 +10,7 @@ mod keys;
 mod launch;
 mod ledger;
 mod lines;
+mod pipe;
 mod presets;
 mod process;
 mod reload;

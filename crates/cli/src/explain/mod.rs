@@ -3,7 +3,7 @@
 mod input;
 mod report;
 
-use std::io::{self, ErrorKind::BrokenPipe, stdout};
+use std::io::stdout;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -19,6 +19,7 @@ use switchyard_server::{Loader, Route};
 use tracing::Level;
 
 use self::report::Report;
+use crate::pipe::allow_closed;
 use crate::process;
 
 #[derive(clap::Args)]
@@ -57,11 +58,7 @@ struct Outcome {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    match process::run(Level::WARN, explain(args)) {
-        // Whoever reads the output, such as `head`, has seen enough.
-        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(BrokenPipe) => Ok(()),
-        outcome => outcome,
-    }
+    allow_closed(process::run(Level::WARN, explain(args)))
 }
 
 async fn explain(args: Args) -> anyhow::Result<()> {

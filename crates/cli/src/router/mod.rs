@@ -5,7 +5,7 @@ mod report;
 mod rows;
 mod table;
 
-use std::io::{self, BufWriter, ErrorKind::BrokenPipe, Write, stdout};
+use std::io::{self, BufWriter, Write, stdout};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 use switchyard_learn::{Bound, Evaluation, Model, Router, TrainOptions};
 
 use crate::lines::Lines;
+use crate::pipe::allow_closed;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -83,11 +84,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         Action::Predict { file, prompts } => predict(&Router::load(&file)?, &prompts, out),
         Action::Eval { file, data, output } => eval(&Router::load(&file)?, &data, &output, out),
     };
-    match out.flush().map_err(anyhow::Error::from).and(outcome) {
-        // Whoever reads the output, such as `head`, has seen enough.
-        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(BrokenPipe) => Ok(()),
-        outcome => outcome,
-    }
+    allow_closed(out.flush().map_err(anyhow::Error::from).and(outcome))
 }
 
 fn train(args: Train, out: &mut impl Write) -> anyhow::Result<()> {

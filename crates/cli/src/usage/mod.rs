@@ -7,6 +7,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use crate::pipe::allow_closed;
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use switchyard_server::{Ledger, Loader, UsageGroup, UsageReport};
@@ -66,11 +67,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         _ => output::table,
     };
     let mut out = BufWriter::new(io::stdout().lock());
-    match write(&mut out, title, &report).and_then(|()| out.flush()) {
-        // The reader, such as `head`, has all that it wants.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
-    }
+    allow_closed(write(&mut out, title, &report).and_then(|()| out.flush()))
 }
 
 impl Args {

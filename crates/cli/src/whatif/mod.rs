@@ -9,7 +9,7 @@ mod report;
 mod summary;
 mod tally;
 
-use std::io::{ErrorKind::BrokenPipe, Write, stdout};
+use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -20,6 +20,7 @@ use self::progress::Progress;
 use self::read::{Found, Reader};
 use self::report::Report;
 use self::summary::Summary;
+use crate::pipe::allow_closed;
 use crate::source::Source;
 
 #[derive(clap::Args)]
@@ -59,11 +60,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     let text = if args.json { serde_json::to_string_pretty(&report)? } else { summary.to_string() };
-    match writeln!(stdout(), "{text}") {
-        // Whoever reads the output, such as `head`, has seen enough.
-        Err(error) if error.kind() == BrokenPipe => Ok(()),
-        written => Ok(written?),
-    }
+    allow_closed(writeln!(stdout(), "{text}"))
 }
 
 fn chosen(config: &Config, ids: &[String]) -> anyhow::Result<Vec<Arc<Route>>> {
