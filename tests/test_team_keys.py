@@ -126,6 +126,7 @@ UNPRICED = '[targets.x]\nid = "x"\nllm_client = "chat"\n[routes.x]\nid = "x"\nty
         (key("ann", 'routes = ["week"]'), "did you mean `weak`?"),
         (key("ann", "requests_per_minute = 0"), "above 0"),
         (key("ann", "budget_usd = 5"), "both `budget_usd` and `budget_period`"),
+        (key("ann", budget(5)) + "\n[ledger]\nretention_days = 29", "for 30 days or more"),
         (key("ann", budget(-1)), "must be from 0"),
         (key("ann", budget("nan")), "must be from 0"),
         (UNPRICED + key("ann", budget(5)), "target `x` has no price"),
@@ -194,3 +195,13 @@ def test_so_are_stored_reasoning_and_a_conversation(team):
     assert statuses(conversation="conv_1") == [400, 200]
     assert statuses(input=[{"type": "reasoning", "id": "rs_1", "summary": []}]) == [400, 200]
     assert statuses(input=[{"type": "reasoning", "id": "rs_never_stored", "summary": []}]) == [200, 200]
+
+
+def test_an_online_check_names_a_store_that_is_down(team):
+    redis = team.redis()
+    config = team.folder / "routes.toml"
+    config.write_text("schema_version = 1\nroutes.main = { id = 'main', type = 'noop' }\n" + redis.table())
+    assert switchyard("check", "--online", str(config)).returncode == 0
+    redis.kill()
+    checked = switchyard("check", "--online", str(config))
+    assert checked.returncode == 1 and "the `[store]` cannot be used" in checked.stderr

@@ -38,7 +38,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             .flat_map(|request| TARGETS.iter().map(move |target| (request, target)))
         {
             let Ok(sent) = ENGINE.encode_request(request, target) else { continue };
-            if let Err(error) = ENGINE.decode_request(&target.format, sent.body.clone()) {
+            if let Err(error) = ENGINE.decode_request(&target.format, sent.body.to_bytes()) {
                 assert!(error.message().contains("nested"), "{error}: {:?}", sent.body);
             }
         }

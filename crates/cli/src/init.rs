@@ -38,12 +38,14 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         written => written.with_context(|| format!("cannot write {path}"))?,
     }
     let keys = args.models.check_keys().err().map(|missing| format!("{missing}, and then "));
+    let name = path.to_string();
+    let word = shlex::try_quote(&name)?;
     Ok(writeln!(
         stdout(),
         "Wrote {path}. Next, {}try one of these:\n\n  \
-         switchyard check --online {path}\n  \
-         switchyard launch claude --config {path}\n  \
-         switchyard serve --config {path}",
+         switchyard check --online {word}\n  \
+         switchyard launch claude --config {word}\n  \
+         switchyard serve --config {word}",
         keys.unwrap_or_default()
     )?)
 }

@@ -20,10 +20,11 @@ pub(crate) enum Command {
 pub(crate) fn run(command: Command) -> anyhow::Result<()> {
     let Command::New { name, admin } = command;
     let NewKey { secret, sha256, .. } = NewKey::generate();
-    // Only the table goes to stdout, so that `>> routes.toml` keeps the key out of the file.
-    eprintln!(
+    // Only the table goes to stdout, so that `>> switchyard.toml` keeps the key out of the file.
+    writeln!(
+        std::io::stderr(),
         "The key of {name}, which is shown only now:\n\n  {secret}\n\nIts table, for the config:"
-    );
+    )?;
     let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
     let name = if is_bare { name } else { serde_json::to_string(&name)? };
     let admin = if admin { "admin = true\n" } else { "" };

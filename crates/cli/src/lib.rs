@@ -17,6 +17,7 @@ mod reload;
 mod router;
 mod schema;
 mod serve;
+mod show;
 mod source;
 mod translate;
 mod usage;
@@ -82,8 +83,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 
 fn fail(error: anyhow::Error) -> u8 {
     match error.downcast_ref::<ConfigReport>() {
-        Some(report) => anstream::eprintln!("{}", report.coloured()),
-        None => eprintln!("error: {error:#}"),
+        Some(report) => pipe::tell(report.coloured()),
+        None => pipe::tell(format_args!("error: {error:#}")),
     }
     1
 }

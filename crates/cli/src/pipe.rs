@@ -1,6 +1,7 @@
 //! Output whose reader may leave early.
 
-use std::io::{self, ErrorKind::BrokenPipe};
+use std::fmt::Display;
+use std::io::{self, ErrorKind::BrokenPipe, Write};
 
 /// A reader that has seen enough, such as `head`, is no failure.
 pub(crate) fn allow_closed(outcome: Result<(), impl Into<anyhow::Error>>) -> anyhow::Result<()> {
@@ -8,4 +9,9 @@ pub(crate) fn allow_closed(outcome: Result<(), impl Into<anyhow::Error>>) -> any
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(BrokenPipe) => Ok(()),
         outcome => outcome,
     }
+}
+
+/// Writes a line to standard error, whose reader may be gone. `eprintln!` would then panic.
+pub(crate) fn tell(line: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{line}");
 }

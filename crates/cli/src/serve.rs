@@ -17,6 +17,9 @@ use crate::{check, ledger, process};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// The config file
+    #[arg(conflicts_with_all = ["config", "Models"])]
+    file: Option<PathBuf>,
     /// The address to listen on
     #[arg(long, value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST.into())]
     host: IpAddr,
@@ -51,7 +54,8 @@ pub(crate) struct Args {
     source: Source,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(mut args: Args) -> anyhow::Result<()> {
+    args.source.config = args.file.take().or(args.source.config);
     if args.dry_run {
         check::confirm(&args.source.load()?)
     } else {
@@ -71,6 +75,9 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         gateway.log_routing_to(log.clone());
     }
     ledger::keep(&gateway);
+    // The operator hears of a store that is down before any caller does.
+    let config = gateway.config();
+    tokio::spawn(async move { config.try_store().await });
     if let Some(exporter) = TraceExporter::start(|name| std::env::var(name).ok())? {
         gateway.trace_to(exporter);
     }

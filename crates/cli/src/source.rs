@@ -1,9 +1,10 @@
 //! Where a command's config comes from: a file, or flags that name models.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use anyhow::ensure;
-use switchyard_server::{Config, Loader};
+use anyhow::{Context, ensure};
+use switchyard_server::{Config, Loader, Route};
 
 use crate::presets::Models;
 
@@ -39,10 +40,22 @@ impl Source {
         }
         ensure!(
             !self.models.is_empty(),
-            "name a model, as in `--model ollama/qwen3`, or a file with `--config`"
+            "name a model, as in `--model ollama/qwen3`, or a file, as in `--config switchyard.toml`"
         );
         let text = self.models.config_text()?;
         check(&self.models)?;
         Ok(loader.parse(&text, FLAGS.as_ref())?)
     }
+}
+
+/// The route that `--route` names. `Config::route` would send a misspelt id to the default route.
+pub(crate) fn route<'a>(config: &'a Config, id: &str) -> anyhow::Result<&'a Arc<Route>> {
+    let found = config.routes().iter().find(|route| route.id() == id);
+    found.with_context(|| {
+        format!("no route has the id `{id}`; the routes are: {}", route_ids(config).join(", "))
+    })
+}
+
+pub(crate) fn route_ids(config: &Config) -> Vec<&str> {
+    config.routes().iter().map(|route| route.id()).collect()
 }

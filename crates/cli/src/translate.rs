@@ -10,6 +10,8 @@ use futures_util::{FutureExt, StreamExt, stream};
 use switchyard_protocol::{ErrorKind, FormatId, LlmError, LlmRequest};
 use switchyard_translation::{ExchangeContext, Profile, Target, TranslationEngine};
 
+use crate::pipe::tell;
+
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 #[derive(clap::Args)]
@@ -98,8 +100,8 @@ impl Translator {
     fn request(&self, input: Bytes, args: &Args) -> anyhow::Result<()> {
         let request = self.engine.decode_request(&self.from, input)?.llm_request;
         let encoded = self.engine.encode_request(&request, &self.target(&request, args)?)?;
-        encoded.diagnostics.iter().for_each(|diagnostic| eprintln!("{diagnostic}"));
-        print_line(&encoded.body)
+        encoded.diagnostics.iter().for_each(tell);
+        print_line(&encoded.body.to_bytes())
     }
 
     fn target(&self, request: &LlmRequest, args: &Args) -> anyhow::Result<Target> {

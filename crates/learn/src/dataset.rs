@@ -32,6 +32,7 @@ impl Outcome {
     }
 
     /// Fails if a dataset would refuse it.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<(), Error> {
         let Self { model, score, cost } = self;
         let is_name = !model.trim().is_empty() && !model.contains(char::is_control);

@@ -1,5 +1,7 @@
 //! What a model charges.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use switchyard_protocol::Usage;
@@ -35,6 +37,9 @@ pub struct LongPrompt {
 }
 
 impl Price {
+    /// How long Anthropic and OpenAI keep an idle prompt in their caches, unless asked for more.
+    pub const CACHE_LIFETIME: Duration = Duration::from_secs(300);
+
     /// Prices with no discount or surcharge.
     pub fn new(input: f64, output: f64) -> Self {
         Self { input, output, cached_input: None, cache_write: None, long_prompt: None }

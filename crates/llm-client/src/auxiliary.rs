@@ -29,7 +29,12 @@ impl LlmClient {
             return Ok((request.estimated_tokens(), false));
         };
         let counted = async {
-            let encoded = self.engine.encode_count_request(request, &upstream.target)?;
+            let mut prompted = request.clone();
+            upstream
+                .system_prompt
+                .iter()
+                .for_each(|text| prompted.prepend_instruction(text.clone()));
+            let encoded = self.engine.encode_count_request(&prompted, &upstream.target)?;
             let body = self.post(upstream, path, request, &encoded, caller).await?;
             self.engine.decode_count(upstream.provider.format(), body)
         };
@@ -123,7 +128,7 @@ impl Provider {
         }
         let secrets = self.secrets_with(&sent);
         let (head, body) = request.into_parts();
-        let mut outgoing = Request::new(body);
+        let mut outgoing = Request::new(body.into());
         (*outgoing.method_mut(), *outgoing.headers_mut()) = (head.method, sent);
         let watchdog = self.watchdog(self.deadline(Instant::now()));
         let mut response = self.pool.exchange(outgoing, &path, watchdog, secrets).await?;

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use switchyard_libsy::{Decision, Purpose};
+use switchyard_protocol::llm::BYTES_PER_TOKEN;
 use switchyard_protocol::{ErrorKind, LlmError, LlmResponseChunk, Usage};
 use switchyard_translation::Diagnostic;
 use tokio::time::Instant;
 
 use crate::Upstream;
 use crate::recovery::is_fault_of;
-
-const BYTES_PER_TOKEN: usize = 4;
 
 /// Hears of the work for one request. Its methods run on the request's path, so must not wait.
 #[allow(unused_variables, reason = "the defaults do nothing")]

@@ -97,11 +97,13 @@ impl Provider {
     }
 
     /// The [family](HttpBinding::family) of credentials that callers must bring, if it forwards theirs.
+    #[doc(hidden)]
     pub fn forwarded_family(&self) -> Option<&'static str> {
         self.config.forward_auth.then_some(self.binding.family)
     }
 
     /// Whether `other` was made from the same settings, so that either can stand for both.
+    #[doc(hidden)]
     pub fn has_settings_of(&self, other: &Self) -> bool {
         (&self.name, &self.config, &self.key, &self.pool.connector.authorities)
             == (&other.name, &other.config, &other.key, &other.pool.connector.authorities)

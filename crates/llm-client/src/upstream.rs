@@ -87,6 +87,7 @@ impl Upstream {
     }
 
     /// How requests are written for it.
+    #[doc(hidden)]
     pub fn target_mut(&mut self) -> &mut Target {
         &mut self.target
     }

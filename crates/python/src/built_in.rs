@@ -28,7 +28,7 @@ impl BuiltIn {
     fn new(table: &Bound<'_, PyAny>) -> PyResult<Self> {
         let py = table.py();
         let table: Value = from_python(table).map_err(|error| misconfigured(error.value(py)))?;
-        let configured = py.detach(|| from_table(table, &[])).map_err(misconfigured)?;
+        let configured = py.detach(|| from_table(table)).map_err(misconfigured)?;
         Ok(Self(configured.algorithm().clone()))
     }
 

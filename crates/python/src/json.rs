@@ -109,14 +109,17 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         if self.value.is_none() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
-    /// Raw JSON asks to be read in this way, and only `serde_json` knows how to answer.
+    /// Raw JSON asks under a reserved name, and takes its text as the one member of that name.
     fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let json = self.to_json()?;
-        serde_json::Deserializer::from_reader(&*json).deserialize_newtype_struct(name, visitor)
+        if !name.starts_with("$serde_json") {
+            return visitor.visit_newtype_struct(self);
+        }
+        let json = String::from_utf8(self.to_json()?).map_err(Error::custom)?;
+        visitor.visit_map(MapDeserializer::new([(name, json)].into_iter()))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(

@@ -11,6 +11,10 @@ mod translation;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// Reading a conversation makes thousands of small values, which the system's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A panic has reached Python as an exception already, so it need not spoil later calls too.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use pyo3::prelude::*;
+use serde::de::DeserializeOwned;
 use switchyard_protocol::{
     AggLlmResponse, Fold, LlmRequest, LlmResponseStreamEvent, Metadata, Request,
 };
 
-use crate::error::raise;
+use crate::error::{invalid, raise};
 use crate::event::Event;
 use crate::json::{from_python, to_python};
 
@@ -18,7 +19,7 @@ pub(crate) struct RequestData(pub(crate) LlmRequest);
 impl RequestData {
     #[new]
     fn new(form: &Bound<'_, PyAny>) -> PyResult<Self> {
-        from_python(form).map(Self)
+        neutral(form, "decode_request").map(Self)
     }
 
     /// Keeps the received bytes, which go on as they are if `form` says the same.
@@ -59,7 +60,7 @@ pub(crate) struct ReplyData(pub(crate) AggLlmResponse);
 impl ReplyData {
     #[new]
     fn new(form: &Bound<'_, PyAny>) -> PyResult<Self> {
-        from_python(form).map(Self)
+        neutral(form, "decode_response").map(Self)
     }
 
     #[staticmethod]
@@ -102,4 +103,12 @@ pub(crate) fn read_headers(
     headers: HashMap<String, String>,
 ) -> PyResult<Bound<'_, PyAny>> {
     to_python(py, &Metadata::from_headers(|name| headers.get(name).map(String::as_str)))
+}
+
+/// Newcomers pass what their SDK takes or gives, so an error names the `decoder` for that.
+fn neutral<T: DeserializeOwned>(form: &Bound<'_, PyAny>, decoder: &str) -> PyResult<T> {
+    from_python(form).map_err(|error| {
+        let problem = error.value(form.py());
+        invalid(format!("{problem}; a body in a provider's format needs `translation.{decoder}`"))
+    })
 }

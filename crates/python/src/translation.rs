@@ -1,11 +1,13 @@
 //! The translation engine. Bodies cross as bytes.
 
+use std::io::Write;
 use std::sync::{LazyLock, Mutex};
 
 use bytes::Bytes;
 use futures_channel::mpsc;
 use futures_util::{FutureExt, StreamExt};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyString};
 use switchyard_protocol::{FormatId, LlmError, LlmResponseStream, RawEvent};
 use switchyard_translation::{
@@ -28,7 +30,7 @@ impl<'py> FromPyObject<'_, 'py> for Body {
 
     fn extract(body: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         Ok(Self(match (body.cast::<PyBytes>(), body.cast::<PyString>()) {
-            (Ok(bytes), _) => Bytes::copy_from_slice(bytes.as_bytes()),
+            (Ok(bytes), _) => Bytes::from_owner(PyBackedBytes::from(bytes.to_owned())),
             (_, Ok(text)) => text.to_string_lossy().into_owned().into(),
             _ => dumps(&body)?.into(),
         }))
@@ -73,7 +75,10 @@ pub(crate) fn encode_request<'py>(
     (target.model, target.refuse_lossy) = (model, refuse_lossy);
     let encoded = py.detach(|| ENGINE.encode_request(&request.0, &target)).map_err(raise)?;
     let diagnostics = to_python(py, &encoded.diagnostics)?;
-    Ok((PyBytes::new(py, &encoded.body), encoded.headers, diagnostics, Context(encoded.context)))
+    let body = PyBytes::new_with(py, encoded.body.len(), |mut out| {
+        Ok(encoded.body.pieces().try_for_each(|piece| out.write_all(piece))?)
+    })?;
+    Ok((body, encoded.headers, diagnostics, Context(encoded.context)))
 }
 
 #[pyfunction]

@@ -14,7 +14,6 @@
 
 mod access;
 mod config;
-mod eager;
 mod endpoints;
 mod gateway;
 mod guard;
@@ -31,12 +30,17 @@ mod streaming;
 mod telemetry;
 mod traces;
 
+#[doc(hidden)]
 pub use access::NewKey;
-pub use config::{Config, ConfigReport, Loader, config_reference, config_schema};
+#[doc(hidden)]
+pub use config::config_reference;
+pub use config::{Config, ConfigReport, Loader, config_schema};
 pub use gateway::Gateway;
 pub use ledger::{Ledger, LedgerError, UsageGroup, UsageReport, UsageTotals};
 pub use listener::Listener;
 pub use redis_store::RedisStore;
 pub use route::Route;
-pub use telemetry::{LogWriter, RoutingLog};
+#[doc(hidden)]
+pub use telemetry::LogWriter;
+pub use telemetry::RoutingLog;
 pub use traces::{TraceExporter, TraceSettingError};

@@ -28,7 +28,6 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use crate::Gateway;
-use crate::eager::eagerly;
 
 /// Bounds a request's headers, and what each open stream keeps for reading.
 const BUFFER_BYTES: usize = 32 << 10;
@@ -193,7 +192,7 @@ async fn converse(
     );
     select! {
         biased;
-        _ = eagerly(connection.as_mut()) => return,
+        _ = &mut connection => return,
         _ = signals.drain => connection.as_mut().graceful_shutdown(),
     }
     select! {

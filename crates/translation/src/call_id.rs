@@ -1,7 +1,6 @@
 //! Which tool-call ids a format or server takes, and stable substitutes for the others.
 
-use std::collections::HashSet;
-
+use foldhash::{HashSet, HashSetExt};
 use serde::Deserialize;
 use switchyard_protocol::Text;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};

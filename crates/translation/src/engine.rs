@@ -190,7 +190,7 @@ impl TranslationEngine {
         let is_own =
             request.preservation.source() == Some(&target.format) && !target.profile.is_known();
         if !is_own || !target.extra_body.is_empty() {
-            encoded.body = outgoing::keep_members(encoded.body, counting.members)?;
+            encoded.body = outgoing::keep_members(&encoded.body, counting.members)?;
         }
         Ok(encoded)
     }

@@ -10,7 +10,7 @@
 //! let request = engine.decode_request(&AnthropicMessages.into(), body.into())?;
 //!
 //! let sent = engine.encode_request(&request.llm_request, &Target::new(OpenAiChat))?;
-//! assert_eq!(sent.body, r#"{"model":"small","messages":[{"role":"user","content":"Hi"}],"max_tokens":50}"#);
+//! assert_eq!(sent.body.to_bytes(), r#"{"model":"small","messages":[{"role":"user","content":"Hi"}],"max_tokens":50}"#);
 //!
 //! let answer = r#"{"choices": [{"message": {"content": "Hello"}, "finish_reason": "stop"}]}"#;
 //! let reply = engine.decode_response(&OpenAiChat.into(), answer.into(), &sent.context)?;

@@ -1,16 +1,19 @@
 //! Makes the body that a provider gets: the caller's own bytes where possible, else a new one.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
-use memchr::memmem;
-use switchyard_protocol::json::{Document, Outline, Writer};
+use memchr::memmem::Finder;
+use switchyard_protocol::json::{Document, Outline, Rope, Writer};
 use switchyard_protocol::{ErrorKind, LlmError, LlmRequest, RawJson};
 
 use crate::adapt::Adapter;
 use crate::reply::Exchange;
 use crate::{Codec, EncodedRequest, ExchangeContext, Rules, Target};
+
+/// The length of `\uXXXX`.
+const UNIT: usize = 6;
 
 type Edits<'a> = Vec<(&'a str, Option<RawJson>)>;
 
@@ -51,7 +54,8 @@ pub(crate) fn encode(
             match target.extra_body.is_empty() && rules.omit.is_empty() {
                 true => body,
                 false => {
-                    outline(body).map(|(_, body)| body.splice(&additions(&body, target, rules)))?
+                    let body = Outline::new(&parse(&body)?);
+                    body.splice(&additions(&body, target, rules))
                 }
             }
         }
@@ -69,10 +73,10 @@ fn received<'a>(request: &'a LlmRequest, rules: &Rules, codec: &dyn Codec) -> Op
     request.untouched_body().filter(|_| !rules.has_own_spelling() || spelled_alike())
 }
 
-fn write(request: &LlmRequest, rules: &Rules, codec: &dyn Codec) -> Bytes {
-    let size = request.preservation.received_len().unwrap_or(0);
-    Writer::object(size + size / 16 + 512, |out| codec.encode_request(request, rules, out))
-        .into_bytes()
+fn write(request: &LlmRequest, rules: &Rules, codec: &dyn Codec) -> Rope {
+    // Most of a large body is long texts, which take no room here.
+    let size = request.preservation.received_len().unwrap_or(0) / 4 + 1024;
+    Writer::rope(size, |out| codec.encode_request(request, rules, out))
 }
 
 /// What the target's config adds, and what its profile takes out.
@@ -85,52 +89,53 @@ fn additions<'a>(body: &Outline, target: &'a Target, rules: &'a Rules) -> Edits<
 }
 
 /// `body` without the top-level members that are not in `names`.
-pub(crate) fn keep_members(body: Bytes, names: &[&str]) -> Result<Bytes, LlmError> {
-    let (document, _) = outline(body)?;
+pub(crate) fn keep_members(body: &Rope, names: &[&str]) -> Result<Rope, LlmError> {
+    let document = parse(body)?;
     let kept = document.root().members().filter(|(name, _)| names.iter().any(|kept| name.is(kept)));
-    Ok(Writer::object(document.bytes().len(), |out| {
-        kept.for_each(|(name, value)| out.entry(name.raw(), value.raw()))
-    })
-    .into_bytes())
+    Ok(Writer::rope(0, |out| kept.for_each(|(name, value)| out.entry(name.raw(), value.raw()))))
 }
 
-fn outline(body: Bytes) -> Result<(Document, Outline), LlmError> {
-    let too_large =
-        |cause| LlmError::new(ErrorKind::InvalidRequest, format!("once translated, {cause}"));
-    let document = Document::parse(body).map_err(too_large)?;
-    let outline = Outline::new(&document);
-    Ok((document, outline))
+fn parse(body: &Rope) -> Result<Document, LlmError> {
+    Document::parse(body.to_bytes()).map_err(|too_large| {
+        LlmError::new(ErrorKind::InvalidRequest, format!("once translated, {too_large}"))
+    })
 }
 
 /// Replaces each half of a surrogate pair that stands alone by U+FFFD.
-fn mend_surrogates(body: Bytes) -> Bytes {
-    const UNIT: usize = 6;
-    let half = |at: usize| match body.get(at..at + 4)? {
-        [b'\\', b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B'] => Some(Half::First),
-        [b'\\', b'u', b'd' | b'D', b'c'..=b'f' | b'C'..=b'F'] => Some(Half::Second),
-        _ => None,
-    };
+fn mend_surrogates(body: Rope) -> Rope {
+    if body.pieces().flat_map(lone_surrogates).next().is_none() {
+        return body;
+    }
+    let body = body.to_bytes();
+    let mut mended = body.to_vec();
+    lone_surrogates(&body).for_each(|at| mended[at..at + UNIT].copy_from_slice(br"\ufffd"));
+    Bytes::from(mended).into()
+}
+
+fn lone_surrogates(json: &[u8]) -> impl Iterator<Item = usize> {
+    static STARTS: LazyLock<[Finder<'_>; 2]> =
+        LazyLock::new(|| [br"\ud", br"\uD"].map(Finder::new));
     #[derive(PartialEq)]
     enum Half {
         First,
         Second,
     }
 
-    let is_escape =
-        |at: usize| body[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 0;
-    let is_alone = |at: &usize| match half(*at) {
+    let half = move |at: usize| match json.get(at..at + 4)? {
+        [b'\\', b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B'] => Some(Half::First),
+        [b'\\', b'u', b'd' | b'D', b'c'..=b'f' | b'C'..=b'F'] => Some(Half::Second),
+        _ => None,
+    };
+    let is_escape = move |at: usize| {
+        json[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 0
+    };
+    let is_alone = move |at: &usize| match half(*at) {
         Some(Half::First) => half(at + UNIT) != Some(Half::Second),
         Some(Half::Second) => {
             !at.checked_sub(UNIT).is_some_and(|at| half(at) == Some(Half::First) && is_escape(at))
         }
         None => false,
     };
-    let candidates = memmem::find_iter(&body, br"\ud").chain(memmem::find_iter(&body, br"\uD"));
-    let alone: Vec<usize> = candidates.filter(is_alone).filter(|at| is_escape(*at)).collect();
-    if alone.is_empty() {
-        return body;
-    }
-    let mut mended = Vec::from(body);
-    alone.into_iter().for_each(|at| mended[at..at + UNIT].copy_from_slice(br"\ufffd"));
-    mended.into()
+    let candidates = STARTS.iter().flat_map(move |start| start.find_iter(json));
+    candidates.filter(is_alone).filter(move |at| is_escape(*at))
 }

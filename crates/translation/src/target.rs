@@ -1,6 +1,6 @@
 //! Where a request goes, and the request as it goes there.
 
-use bytes::Bytes;
+use switchyard_protocol::json::Rope;
 use switchyard_protocol::{Effort, FormatId, RawJson};
 
 use crate::{Diagnostic, ExchangeContext, Profile};
@@ -58,7 +58,7 @@ impl Target {
 #[non_exhaustive]
 pub struct EncodedRequest {
     /// The JSON body.
-    pub body: Bytes,
+    pub body: Rope,
     /// The headers that the body needs, apart from credentials and the content type.
     pub headers: Vec<(&'static str, String)>,
     /// What could not be sent as it was asked.

@@ -64,7 +64,7 @@ impl Host {
         let encoded = self.engine.encode_request(&call.request.llm_request, target)?;
 
         let mut decoder = self.engine.stream_decoder(&target.format, &encoded.context)?;
-        let payloads = provider(&encoded.body).into_iter();
+        let payloads = provider(&encoded.body.to_bytes()).into_iter();
         let mut events: Vec<_> = payloads
             .map(|payload| self.engine.decode_stream_event(&mut decoder, payload))
             .collect();

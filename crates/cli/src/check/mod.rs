@@ -7,20 +7,20 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anstream::stdout;
-use anyhow::ensure;
-use serde_json::json;
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
 use switchyard_server::{Config, ConfigReport};
 use tracing::Level;
 
 use crate::process;
-use crate::source::Source;
+use crate::source::{Source, route_ids};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The config file
     #[arg(conflicts_with_all = ["config", "Models"])]
     file: Option<PathBuf>,
-    /// Also ask each model for a few tokens, and say what is wrong with it
+    /// Also try each model and the store, and say what is wrong with them
     #[arg(long)]
     online: bool,
     /// How long a model may take to answer
@@ -43,7 +43,7 @@ async fn check(args: Args) -> anyhow::Result<()> {
         Err(error) if args.json => {
             let mistakes = match error.downcast_ref::<ConfigReport>() {
                 Some(report) => json!(report),
-                None => json!([{"message": format!("{error:#}")}]),
+                None => json!([mistake(&error)]),
             };
             let report = json!({"ok": false, "mistakes": mistakes, "routes": [], "targets": []});
             writeln!(stdout(), "{report}")?;
@@ -55,23 +55,27 @@ async fn check(args: Args) -> anyhow::Result<()> {
         confirm(&config)?;
     }
     let trials = if args.online { online::try_all(&config, args.timeout).await } else { vec![] };
+    let store = if args.online { config.try_store().await } else { Ok(()) };
+    let store =
+        store.context("the `[store]` cannot be used; check its server, address and password");
     let failed = trials.iter().filter(|trial| trial.has_failed()).count();
     if args.json {
         let routes = route_ids(&config);
-        let report =
-            json!({"ok": failed == 0, "mistakes": [], "routes": routes, "targets": trials});
+        let mistakes = Vec::from_iter(store.as_ref().err().map(mistake));
+        let ok = failed == 0 && mistakes.is_empty();
+        let report = json!({"ok": ok, "mistakes": mistakes, "routes": routes, "targets": trials});
         writeln!(stdout(), "{report}")?;
     } else {
         trials.iter().try_for_each(|trial| writeln!(stdout(), "{trial}"))?;
     }
     ensure!(failed == 0, "{failed} of {} targets failed", trials.len());
-    Ok(())
+    store
+}
+
+fn mistake(error: &anyhow::Error) -> Value {
+    json!({"message": format!("{error:#}")})
 }
 
 pub(crate) fn confirm(config: &Config) -> anyhow::Result<()> {
     Ok(writeln!(stdout(), "server OK: {}", route_ids(config).join(", "))?)
-}
-
-fn route_ids(config: &Config) -> Vec<&str> {
-    config.routes().iter().map(|route| route.id()).collect()
 }

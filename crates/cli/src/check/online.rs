@@ -72,21 +72,23 @@ async fn try_one(client: &LlmClient, upstream: &Upstream, timeout: Duration) -> 
 
 fn hint(error: &LlmError, upstream: &Upstream) -> String {
     let (client, model) = (upstream.provider().name(), &upstream.config().id);
+    let format = upstream.provider().format();
     match error.kind() {
         ErrorKind::Authentication => format!("the key for `{client}` is missing, wrong or revoked"),
         ErrorKind::Permission => format!("the key for `{client}` may not use `{model}`"),
         ErrorKind::NotFound => format!(
-            "check that the server has a model named `{model}`, and the address's path, which often ends in `/v1`"
+            "check that the server has a model named `{model}` and speaks `{format}`, and the address's path, which often ends in `/v1`"
         ),
         ErrorKind::OutOfCredit => format!("add credit to the account at `{client}`"),
         ErrorKind::RateLimited => "the key works, but is over its rate limit".into(),
         ErrorKind::Overloaded | ErrorKind::Provider => "the server is in trouble; try later".into(),
         ErrorKind::Timeout => "a model that is loading may need a longer `--timeout`".into(),
-        ErrorKind::Transport => "check that the server runs, its address, and any proxy".into(),
-        ErrorKind::Decode => format!(
-            "this is no reply in the format `{}`; check the address and the format",
-            upstream.provider().format()
-        ),
+        ErrorKind::Transport => {
+            "check that the server runs, its address, `http` or `https`, and any proxy".into()
+        }
+        ErrorKind::Decode => {
+            format!("this is no reply in the format `{format}`; check the address and the format")
+        }
         _ => format!("check the name `{model}`, and the target's profile and settings"),
     }
 }

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use switchyard_libsy::Clock;
+use switchyard_libsy::{Clock, Price};
 use switchyard_protocol::{ErrorKind, LlmError, LlmRequest, Usage};
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 use super::traffic::LateClock;
 
-const CACHE_LIFETIME: Duration = Duration::from_secs(300);
 const CALLS_PER_FAILURE: u64 = 47;
 
 pub(super) struct Meter {
@@ -46,7 +45,7 @@ impl Meter {
         let now = self.clock.now();
         let earlier = self.cache.lock().await.insert(model.to_owned(), (request.clone(), now));
         let cached = earlier.filter(|(earlier, then)| {
-            now < *then + CACHE_LIFETIME
+            now < *then + Price::CACHE_LIFETIME
                 && (&request.tools, &request.instruction) == (&earlier.tools, &earlier.instruction)
                 && request.messages.starts_with(&earlier.messages)
         });

@@ -15,20 +15,18 @@ use switchyard_llm_client::Caller;
 use switchyard_protocol::{
     AggLlmResponse, ErrorKind, LlmError, LlmRequest, Message, Metadata, ModelId, Request, Role,
 };
-use switchyard_server::{Loader, Route};
+use switchyard_server::Route;
 use tracing::Level;
 
 use self::report::Report;
 use crate::pipe::allow_closed;
 use crate::process;
+use crate::source::{self, Source};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A file with a request body, or several one after another. `-` reads standard input
     request: PathBuf,
-    /// The config file
-    #[arg(long, value_name = "FILE")]
-    config: PathBuf,
     /// The route, if it is not the request's `model`
     #[arg(long, value_name = "ID")]
     route: Option<String>,
@@ -47,6 +45,8 @@ pub(crate) struct Args {
     /// A header of the request, such as one that marks a sub-agent
     #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = header)]
     headers: Vec<(HeaderName, HeaderValue)>,
+    #[command(flatten)]
+    source: Source,
 }
 
 /// How far routing got with one request.
@@ -62,18 +62,19 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn explain(args: Args) -> anyhow::Result<()> {
-    let loader = if args.call_judges { Loader::default() } else { Loader::default().offline() };
-    let config = loader.load(&args.config)?;
+    let config =
+        if args.call_judges { args.source.load() } else { args.source.load_without_keys() }?;
     let headers: HeaderMap = args.headers.iter().cloned().collect();
     let mut metadata = Metadata::from_headers(|name| headers.get(name)?.to_str().ok());
     metadata.session_id.get_or_insert_with(|| "explain".into());
 
     let mut report = Report::new(stdout(), args.json, args.turns);
     for request in input::requests(&args.request, args.format.as_deref())? {
-        let Some(name) = args.route.as_deref().or(request.model.as_deref()) else {
-            bail!("the request has no `model`, so name a route with `--route`");
+        let route = match (&args.route, &request.model) {
+            (Some(id), _) => source::route(&config, id)?,
+            (None, Some(model)) => config.route(model)?,
+            (None, None) => bail!("the request has no `model`, so name a route with `--route`"),
         };
-        let route = config.route(name)?;
         // A store of its own keeps each conversation apart from the others.
         let mut caller = Caller::default();
         caller.headers = headers.clone();
@@ -124,7 +125,7 @@ async fn decide(
             (Purpose::Answer, _) => break,
             (Purpose::Draft, Some(recorded)) => {
                 let mut draft = AggLlmResponse::default();
-                draft.content = recorded.content.clone();
+                draft.content = recorded.content.to_vec();
                 Ok(draft.into())
             }
             _ if may_call => route.client().call(&call, caller).await.map(|(response, _)| response),

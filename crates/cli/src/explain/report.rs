@@ -9,6 +9,7 @@ use switchyard_protocol::ModelId;
 use switchyard_server::Route;
 
 use super::Outcome;
+use crate::show::percent;
 
 pub(super) struct Report<W> {
     out: W,
@@ -73,8 +74,8 @@ impl<W: Write> Report<W> {
         let total: usize = self.turns_by_model.values().sum();
         writeln!(self.out, "Turns decided: {total}")?;
         for (model, turns) in &self.turns_by_model {
-            let share = *turns as f64 / total as f64 * 100.0;
-            writeln!(self.out, "  {:<10} {turns} ({share:.1}%)", model.as_str())?;
+            let share = percent(*turns as f64 / total as f64);
+            writeln!(self.out, "  {:<10} {turns} ({share})", model.as_str())?;
         }
         let each = self.switches as f64 / self.conversations as f64;
         writeln!(self.out, "Switches: {} ({each:.2} for each conversation)", self.switches)
@@ -93,7 +94,10 @@ fn rows(route: &Route, outcome: &Outcome) -> Vec<(&'static str, String)> {
         Some(decision) => vec![
             ("model", named(std::slice::from_ref(&decision.model))),
             ("fallbacks", named(&decision.fallbacks)),
-            ("reason", decision.reason.to_string()),
+            match outcome.not_called.is_empty() {
+                true => ("reason", decision.reason.to_string()),
+                false => ("reason", "this is what the route does without a verdict".into()),
+            },
             ("rule", decision.evidence.text("source").unwrap_or_default().to_owned()),
             ("evidence", evidence(decision)),
         ],

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anstream::stderr;
-use anyhow::{Context, bail};
+use anyhow::Context;
 use futures_util::FutureExt;
 use switchyard_server::{Config, Gateway, Route};
 use tempfile::TempPath;
@@ -22,7 +22,7 @@ use tracing::Level;
 
 use self::agents::Agent;
 use self::summary::Summary;
-use crate::source::Source;
+use crate::source::{self, Source};
 use crate::{ledger, process};
 
 /// Time for the calls that the agent left open to end, and be counted.
@@ -89,18 +89,15 @@ async fn launch(args: &Args, config: Config, route: &Route) -> anyhow::Result<(u
 }
 
 fn choose_route(config: &Config, id: Option<&str>) -> anyhow::Result<Arc<Route>> {
-    let routes = config.routes();
-    // Not `Config::route`, which would send a misspelt id to the default route.
-    let chosen = match (id, routes) {
-        (Some(id), _) => routes.iter().find(|route| route.id() == id),
+    let chosen = match (id, config.routes()) {
+        (Some(id), _) => Some(source::route(config, id)?),
         (None, [only]) => Some(only),
         (None, _) => config.default_route(),
     };
-    let Some(route) = chosen else {
-        let ids: Vec<_> = routes.iter().map(|route| route.id()).collect();
-        bail!("give `--route` the id of one of the config's routes: {}", ids.join(", "));
-    };
-    Ok(route.clone())
+    let ids = || source::route_ids(config).join(", ");
+    chosen
+        .cloned()
+        .with_context(|| format!("give `--route` the id of one of the config's routes: {}", ids()))
 }
 
 /// The log, and its path if it is to be removed.

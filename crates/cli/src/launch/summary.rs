@@ -8,6 +8,8 @@ use clap::builder::styling::Style;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::show::{Align, amount, table};
+
 #[derive(Serialize)]
 pub(super) struct Summary {
     models: BTreeMap<String, Row>,
@@ -67,16 +69,11 @@ impl Row {
         (self.prompt_tokens > 0).then(|| self.cached_tokens as f64 / self.prompt_tokens as f64)
     }
 
-    fn cells(&self) -> [String; 5] {
-        let cost = match (self.cost_usd, self.unpriced_calls) {
-            (Some(dollars), 0) => format!("${dollars:.4}"),
-            (Some(dollars), _) if dollars > 0.0 => format!("${dollars:.4} + unknown"),
-            _ => "unknown".into(),
-        };
+    fn cells(&self, name: &str) -> [String; 6] {
         let hits = self.cache_hit_rate().map_or("-".into(), |rate| format!("{:.0}%", rate * 100.0));
         let [calls, input, output] =
             [self.calls, self.prompt_tokens, self.completion_tokens].map(|it| it.to_string());
-        [calls, input, output, hits, cost]
+        [name.into(), calls, input, output, hits, amount(self.cost_usd, self.unpriced_calls)]
     }
 }
 
@@ -85,17 +82,14 @@ impl fmt::Display for Summary {
         if self.models.is_empty() {
             return writeln!(f, "Switchyard: no model was called.");
         }
-        let (bold, plain) = (Style::new().bold(), Style::new());
-        let titles = ["calls", "input", "output", "cache hits", "cost"].map(String::from);
-        let mut lines = vec![("Switchyard", titles, bold)];
-        lines.extend(self.models.iter().map(|(model, row)| (&**model, row.cells(), plain)));
-        lines.push(("total", self.total.cells(), bold));
-        let width = lines.iter().map(|(name, ..)| name.chars().count()).max().unwrap_or(0);
-        for (name, [calls, input, output, hits, cost], style) in lines {
-            writeln!(
-                f,
-                "{style}{name:width$} {calls:>6} {input:>10} {output:>8} {hits:>11}  {cost}{style:#}"
-            )?;
+        let titles = ["Switchyard", "calls", "input", "output", "cache hits", "cost"];
+        let mut rows = vec![titles.map(String::from)];
+        rows.extend(self.models.iter().map(|(model, row)| row.cells(model)));
+        rows.push(self.total.cells("total"));
+        for (at, line) in table(&rows, Align::Right).iter().enumerate() {
+            let is_model = (1..=self.models.len()).contains(&at);
+            let style = if is_model { Style::new() } else { Style::new().bold() };
+            writeln!(f, "{style}{line}{style:#}")?;
         }
         let Row { errors, unpriced_calls, estimated_calls, .. } = self.total;
         if unpriced_calls > 0 {

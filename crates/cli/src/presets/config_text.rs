@@ -23,9 +23,9 @@ impl Price {
 
 /// `targets` is one model, or a capable and an efficient one.
 pub(super) fn write(targets: &[Target<'_>]) -> String {
-    let id = match targets {
-        [only] => quoted(&only.name.to_string()),
-        _ => quoted("auto"),
+    let (table, id) = match targets {
+        [only] => ("main", quoted(&only.name.to_string())),
+        _ => ("auto", quoted("auto")),
     };
     let mut clients: Vec<_> = targets.iter().map(|it| client(it, targets)).collect();
     clients.dedup();
@@ -52,7 +52,7 @@ default_route = {id} # takes any model name
 # The models. Well-known ones have a listed window and price, in dollars a million tokens.
 {models}
 # What callers ask for.
-[routes.main]
+[routes.{table}]
 id = {id}
 {choice}
 {window}

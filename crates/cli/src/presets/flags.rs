@@ -43,6 +43,10 @@ impl Models {
             "name a model, as in `--model ollama/qwen3`, or two with `--capable` and `--efficient`"
         );
         self.check_scopes("--base-url", &self.base_url)?;
+        ensure!(
+            self.base_url.iter().all(|url| url.value.contains("://")),
+            "`--base-url` must start with `http://` or `https://`"
+        );
         self.check_scopes("--price", &self.price)?;
         self.check_scopes("--context-window", &self.context_window)?;
         let mut providers = self.named().map(|(_, name)| name.preset.name);

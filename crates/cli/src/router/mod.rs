@@ -52,10 +52,10 @@ struct Train {
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     /// Set rows aside, and prove on them that the mean score falls by no more than this, such as 0.02
-    #[arg(long, value_name = "LOSS")]
+    #[arg(long, value_name = "LOSS", value_parser = share)]
     max_loss: Option<f64>,
     /// How sure that bound has to be
-    #[arg(long, default_value_t = 0.95, requires = "max_loss")]
+    #[arg(long, default_value_t = 0.95, requires = "max_loss", value_parser = share)]
     confidence: f64,
     /// A model to pick from. Repeat it for each; without it, all are used
     #[arg(long = "model", value_name = "MODEL")]
@@ -173,4 +173,8 @@ fn cost(text: &str) -> anyhow::Result<(String, f64)> {
     let cost =
         parts.and_then(|(model, cost)| Some((model.trim().into(), cost.trim().parse().ok()?)));
     cost.ok_or_else(|| anyhow!("write it as `MODEL=COST`, such as `small=0.2`"))
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    rows::number(text.trim()).ok_or("write a share, such as 0.05 or 5%")
 }

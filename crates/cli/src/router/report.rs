@@ -7,6 +7,7 @@ use serde_json::Value;
 use switchyard_learn::{CostSource, Estimate, Evaluation, Router};
 
 use super::chart;
+use crate::show::{self, Align, percent};
 
 pub(super) fn training(
     out: &mut impl Write,
@@ -101,12 +102,7 @@ fn table<const N: usize>(
     rows: impl Iterator<Item = [String; N]>,
 ) -> io::Result<()> {
     let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
-    let width = |n: usize| rows.iter().map(|row| row[n].chars().count()).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(width);
-    rows.iter().try_for_each(|row| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}"));
-        writeln!(out, "{}", cells.collect::<String>().trim_end())
-    })
+    show::table(&rows, Align::Left).iter().try_for_each(|line| writeln!(out, "  {line}"))
 }
 
 fn interval(estimate: Estimate, show: fn(f64) -> String) -> String {
@@ -121,12 +117,4 @@ fn interval(estimate: Estimate, show: fn(f64) -> String) -> String {
 fn decimal(value: f64) -> String {
     // Adding 0 turns a rounded -0 into 0.
     format!("{:.3}", (value * 1e3).round() / 1e3 + 0.0)
-}
-
-fn percent(share: f64) -> String {
-    if share.is_finite() {
-        format!("{:.1}%", (share * 1e3).round() / 10.0 + 0.0)
-    } else {
-        "-".into()
-    }
 }

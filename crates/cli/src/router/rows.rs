@@ -15,6 +15,7 @@ use switchyard_protocol::json::Document;
 
 use super::table;
 use crate::lines::{self, Line, Lines};
+use crate::pipe::tell;
 
 /// Enough of a file to see past a title, or a bad first row.
 const PEEK_BYTES: u64 = 64 * 1024;
@@ -102,14 +103,11 @@ pub(super) fn outcome(model: &str, score: &str, cost: &str) -> anyhow::Result<Op
         let plain = text.trim_matches(|c: char| c.is_whitespace() || "$€£".contains(c));
         let number = match plain.to_ascii_lowercase().as_str() {
             "" | "na" | "n/a" | "nan" | "null" => return Ok(None),
-            "true" if what == "score" => Ok(1.0),
-            "false" if what == "score" => Ok(0.0),
-            other => match other.strip_suffix('%') {
-                Some(percent) => percent.trim_end().parse().map(|percent: f64| percent / 100.0),
-                None => other.parse(),
-            },
+            "true" if what == "score" => Some(1.0),
+            "false" if what == "score" => Some(0.0),
+            other => number(other),
         };
-        number.map(Some).map_err(|_| {
+        number.map(Some).ok_or_else(|| {
             anyhow!("the {what} of `{model}` is `{text:.40}`; write a number such as 0.5")
         })
     };
@@ -117,6 +115,14 @@ pub(super) fn outcome(model: &str, score: &str, cost: &str) -> anyhow::Result<Op
     let outcome = score.map(|score| Outcome::new(model, score).with_cost(cost));
     outcome.iter().try_for_each(Outcome::check)?;
     Ok(outcome)
+}
+
+/// A number, which may be a percentage.
+pub(super) fn number(text: &str) -> Option<f64> {
+    match text.strip_suffix('%') {
+        Some(percent) => percent.trim_end().parse().ok().map(|percent: f64| percent / 100.0),
+        None => text.parse().ok(),
+    }
 }
 
 /// A string that may hold half a surrogate pair, as one that was cut in JavaScript does.
@@ -144,7 +150,7 @@ impl Mistakes {
         let report = |error| {
             self.0 += 1;
             if self.0 <= Self::SHOWN {
-                eprintln!("{error:#}");
+                tell(format_args!("{error:#}"));
             }
         };
         row.map_err(report).ok()

@@ -10,6 +10,7 @@ use switchyard_learn::{Dataset, Outcome};
 
 use super::rows::{Mistakes, outcome};
 use crate::lines::mistake;
+use crate::pipe::tell;
 
 const MAX_MIB: u64 = 1024;
 /// How far down the header may stand, below a title.
@@ -31,11 +32,17 @@ pub(super) fn read(
     let (line, header) = records(&text, start, separator).next().unwrap_or_default();
     let body = || records(&text, start, separator).skip(1);
     if !text[..start].trim().is_empty() {
-        eprintln!("note: {}:{line}: this is the header; what is above is left out", path.display());
+        tell(format_args!(
+            "note: {}:{line}: this is the header; what is above is left out",
+            path.display()
+        ));
     }
     let mut layout = Layout::of(&header, separator).map_err(|error| mistake(path, line, error))?;
     for name in layout.drop_columns_without_scores(body().map(|(_, record)| record)) {
-        eprintln!("note: {}:{line}: `{name}` has no scores, and is left out", path.display());
+        tell(format_args!(
+            "note: {}:{line}: `{name}` has no scores, and is left out",
+            path.display()
+        ));
     }
 
     let (mut rows, mut positions) = (Vec::<(u64, String, Vec<Outcome>)>::new(), HashMap::new());

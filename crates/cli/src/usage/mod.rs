@@ -7,10 +7,11 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::pipe::allow_closed;
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use switchyard_server::{Ledger, Loader, UsageGroup, UsageReport};
+
+use crate::pipe::allow_closed;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
@@ -76,6 +77,9 @@ impl Args {
             let ledger = Loader::default().offline().load(path)?.ledger_path()?;
             return Ok(vec![ledger.context("that config turns the ledger off")?]);
         }
+        let is_config =
+            |path: &PathBuf| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
+        ensure!(!self.ledgers.iter().any(is_config), "name a config file with `--config`");
         if self.ledgers.is_empty() {
             return Ok(vec![Ledger::default_path()?]);
         }

@@ -7,28 +7,27 @@ use std::io::{self, Write};
 use serde::Serialize;
 use switchyard_server::{UsageReport, UsageTotals};
 
-const HEADINGS: [&str; 8] =
-    ["calls", "errors", "input", "cached", "output", "cost", "lost to misses", "saved (estimate)"];
-/// A longer name pushes its own line out, and not all the others.
-const WIDEST_NAME: usize = 60;
+use crate::show::{self, Align};
 
 pub(super) fn table(out: &mut dyn Write, title: &str, report: &UsageReport) -> io::Result<()> {
     if report.lines.is_empty() {
         return writeln!(out, "The ledger has no calls in that time.");
     }
-    let mut rows = vec![(title.into(), HEADINGS.map(String::from))];
-    rows.extend(report.lines.iter().map(|(name, totals)| (printable(name), cells(totals))));
-    rows.push(("total".into(), cells(&report.total)));
-    let longest = rows.iter().map(|(name, _)| name.chars().count()).max();
-    let name_width = longest.unwrap_or(0).min(WIDEST_NAME);
-    let widths: [_; HEADINGS.len()] = std::array::from_fn(|column| {
-        rows.iter().map(|(_, cells)| cells[column].len()).max().unwrap_or(0)
-    });
-    for (name, cells) in &rows {
-        write!(out, "{name:name_width$}")?;
-        cells.iter().zip(widths).try_for_each(|(cell, width)| write!(out, "  {cell:>width$}"))?;
-        writeln!(out)?;
-    }
+    let titles = [
+        title,
+        "calls",
+        "errors",
+        "input",
+        "cached",
+        "output",
+        "cost",
+        "lost to misses",
+        "saved (estimate)",
+    ];
+    let mut rows = vec![titles.map(String::from)];
+    rows.extend(report.lines.iter().map(|(name, totals)| cells(&printable(name), totals)));
+    rows.push(cells("total", &report.total));
+    show::table(&rows, Align::Right).iter().try_for_each(|line| writeln!(out, "{line}"))?;
 
     writeln!(out, "\nSavings are an estimate, against always using each route's capable model.")?;
     let UsageTotals { unpriced_calls, estimated_calls, .. } = report.total;
@@ -44,14 +43,11 @@ pub(super) fn table(out: &mut dyn Write, title: &str, report: &UsageReport) -> i
     Ok(())
 }
 
-fn cells(totals: &UsageTotals) -> [String; HEADINGS.len()] {
-    let amount = |dollars: Option<f64>| match (dollars, totals.unpriced_calls) {
-        (Some(dollars), 0) => money(dollars),
-        (Some(dollars), _) if dollars != 0.0 => format!("{} + unknown", money(dollars)),
-        _ => "unknown".to_owned(),
-    };
+fn cells(name: &str, totals: &UsageTotals) -> [String; 9] {
+    let amount = |dollars| show::amount(dollars, totals.unpriced_calls.unsigned_abs());
     let cached = 100.0 * totals.cached_tokens as f64 / totals.input_tokens.max(1) as f64;
     [
+        name.to_owned(),
         totals.calls.to_string(),
         totals.errors.to_string(),
         totals.input_tokens.to_string(),
@@ -61,10 +57,6 @@ fn cells(totals: &UsageTotals) -> [String; HEADINGS.len()] {
         if totals.cache_misses == 0 { "-".to_owned() } else { amount(totals.cache_miss_cost_usd) },
         amount(totals.estimated_savings_usd),
     ]
-}
-
-fn money(dollars: f64) -> String {
-    format!("{}${:.4}", if dollars < 0.0 { "-" } else { "" }, dollars.abs())
 }
 
 /// Callers choose some names, and a terminal obeys control characters.

@@ -79,7 +79,7 @@ impl Conversation {
 
     pub(super) fn reply(&self, turn: &Turn) -> Vec<Block> {
         let reply = reply_at(&self.messages, turn.prompt.end);
-        reply.map(|reply| reply.content.clone()).unwrap_or_default()
+        reply.map(|reply| reply.content.to_vec()).unwrap_or_default()
     }
 }
 

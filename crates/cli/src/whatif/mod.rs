@@ -21,7 +21,7 @@ use self::read::{Found, Reader};
 use self::report::Report;
 use self::summary::Summary;
 use crate::pipe::allow_closed;
-use crate::source::Source;
+use crate::source::{self, Source};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -64,11 +64,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 fn chosen(config: &Config, ids: &[String]) -> anyhow::Result<Vec<Arc<Route>>> {
-    let known: Vec<_> = config.routes().iter().map(|route| route.id()).collect();
-    for id in ids {
-        let is_known = known.contains(&id.as_str());
-        ensure!(is_known, "no route has the id `{id}`; the routes are: {}", known.join(", "));
-    }
+    ids.iter().try_for_each(|id| source::route(config, id).map(drop))?;
     let is_chosen = |route: &&Arc<Route>| ids.is_empty() || ids.iter().any(|id| id == route.id());
     Ok(config.routes().iter().filter(is_chosen).cloned().collect())
 }

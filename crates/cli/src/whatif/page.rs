@@ -3,8 +3,9 @@
 use switchyard_protocol::ModelId;
 
 use super::report::{ConversationReport, Report};
-use super::summary::{COLUMNS, Summary, counted, dollars, percent};
+use super::summary::{COLUMNS, Summary, dollars};
 use super::tally::Tally;
+use crate::show::{counted, percent};
 
 const STYLE: &str = include_str!("page.css");
 /// As many as the style sheet has.

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write, stderr};
 use std::time::{Duration, Instant};
 
-use super::summary::counted;
+use crate::show::counted;
 
 /// A newer agent may write thousands of lines of one new kind.
 const SHOWN_SKIPS: u64 = 50;

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use futures_util::StreamExt;
-use switchyard_libsy::{Call, Clock, MemoryStore, Purpose, ScopedStore, Step};
+use switchyard_libsy::{Call, Clock, MemoryStore, Price, Purpose, ScopedStore, Step};
 use switchyard_protocol::{
     AggLlmResponse, ErrorKind, LlmError, ModelId, Response, Usage, text_response,
 };
@@ -14,8 +14,6 @@ use switchyard_server::Route;
 use super::conversation::{Conversation, Tokens, estimate};
 use super::tally::{Stay, Tally};
 
-/// How long a provider keeps the prompt of a conversation that has moved to another model.
-const CACHE_LIFE: Duration = Duration::from_secs(300);
 /// A verdict with a little reasoning.
 const VERDICT_TOKENS: u64 = 300;
 const STORE_BYTES: u64 = 8 << 20;
@@ -155,7 +153,7 @@ impl<'a> Host<'a> {
         }
         let kept = last_sent.map(|sent| &turns[sent]).filter(|sent| {
             let age = turn.at.duration_since(sent.at).unwrap_or_default();
-            sent.prompt.start == turn.prompt.start && age < CACHE_LIFE
+            sent.prompt.start == turn.prompt.start && age < Price::CACHE_LIFETIME
         });
         // The recorded hits are those of a cache that held the whole of the previous prompt.
         let whole = turns[index - 1].tokens.input.max(1);

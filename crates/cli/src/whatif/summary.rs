@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 
 use super::report::{Report, RouteReport};
 use super::tally::{Tally, Totals};
+use crate::show::{Align, counted, grouped, percent, table};
 
 pub(super) const COLUMNS: [&str; 7] =
     ["Route", "Cost", "Saving", "Turns by model", "Switches", "Lost cache", "Moves down"];
@@ -41,15 +42,8 @@ impl Summary {
 impl Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "{}\n", self.heading)?;
-        let header = COLUMNS.map(String::from);
-        let rows = || [&header].into_iter().chain(&self.rows);
-        let width = |column: usize| rows().map(|row| row[column].chars().count()).max();
-        for row in rows() {
-            let cells = row.iter().enumerate().map(|(column, cell)| {
-                format!("{cell:width$}", width = width(column).unwrap_or_default())
-            });
-            writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
-        }
+        let rows = [&[COLUMNS.map(String::from)], &self.rows[..]].concat();
+        table(&rows, Align::Left).iter().try_for_each(|line| writeln!(out, "{line}"))?;
         write!(out, "\n{}", self.notes.join("\n"))
     }
 }
@@ -106,8 +100,8 @@ fn notes(report: &Report) -> Vec<String> {
     let unpriced: BTreeSet<_> = targets.filter(|it| it.1.is_none()).map(|it| it.0).collect();
     notes.extend(unpriced.iter().map(|target| {
         format!(
-            "The target `{target}` has no price. Give it one with `price` in the config, or with \
-             `--price`. A local model's may be 0."
+            "The target `{target}` has no price. Give it one with `price` in a config file, or with \
+             `--price` if flags name the models. A local model's may be 0."
         )
     }));
     if report.estimated_turns > 0 {
@@ -146,21 +140,5 @@ pub(super) fn dollars(amount: Option<f64>) -> String {
         None => "no price".into(),
         Some(amount) if amount > 0.0 && amount < 0.1 => format!("${amount:.4}"),
         Some(amount) => format!("${amount:.2}"),
-    }
-}
-
-pub(super) fn percent(share: f64) -> String {
-    // Adding zero turns a negative zero into a plain one.
-    format!("{:.1}%", (share * 1000.0).round() / 10.0 + 0.0)
-}
-
-pub(super) fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
-}
-
-fn grouped(number: u64) -> String {
-    match number {
-        0..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
     }
 }

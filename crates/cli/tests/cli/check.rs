@@ -83,7 +83,18 @@ fn json_lists_the_routes_or_the_mistakes() {
 
 #[test]
 fn a_pipe_gets_colour_only_if_it_asks() {
-    let flags = ["check", "--model", "vllm/m", "--base-url", "nowhere"];
+    let flags = ["check", "--model", "vllm/m", "--base-url", "ftp://nowhere"];
     assert!(!run(&mut switchyard(&flags)).err.contains('\u{1b}'));
     assert!(run(switchyard(&flags).env("CLICOLOR_FORCE", "1")).err.contains('\u{1b}'));
+}
+
+#[test]
+fn a_key_of_the_file_that_stands_in_a_table_is_sent_up() {
+    for table in ["[routes.other]\nid = 'other'\ntype = 'noop'", "[ledger]"] {
+        let config = format!(
+            "schema_version = 1\n[routes.main]\nid = 'main'\ntype = 'noop'\n{table}\ndefault_route = 'main'\n"
+        );
+        let ran = check(&config, &[]);
+        assert!(ran.err.contains("move it above the first table"), "{}", ran.err);
+    }
 }

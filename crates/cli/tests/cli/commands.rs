@@ -1,6 +1,6 @@
 //! Subcommands that run to an end.
 
-use crate::{noop, switchyard};
+use crate::{noop, run, switchyard};
 
 #[test]
 fn the_demo_crosses_every_format_and_exits() {
@@ -40,4 +40,24 @@ fn completions_know_the_subcommands_and_flags() {
         let script = crate::run(&mut switchyard(&["completions", shell])).out;
         assert!(script.contains("explain") && script.contains("context-window"), "{shell}");
     }
+}
+
+#[test]
+fn explain_takes_models_as_flags_and_refuses_a_misspelt_route() {
+    let request = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&request, r#"{"messages": [{"role": "user", "content": "Hi"}]}"#).unwrap();
+    let flags = ["explain", "--capable", "vllm/big", "--efficient", "vllm/small", "--route"];
+    let explain = |route| run(switchyard(&flags).arg(route).arg(request.path()));
+    assert!(explain("auto").out.contains("efficient (small)"));
+    assert!(explain("atuo").err.contains("no route has the id `atuo`"));
+}
+
+#[test]
+fn a_failure_is_no_panic_when_nobody_reads_it() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert_eq!(
+        switchyard(&["check", "absent.toml"]).stderr(writer).status().unwrap().code(),
+        Some(1)
+    );
 }

@@ -99,9 +99,9 @@ fn the_summary_is_all_that_it_prints_and_no_log_is_left() {
     let (ran, home) = session(&flags, "", &["any", "name"]);
     // Twice 25,000 tokens at $4, 75,000 at $0.40 and 2,000 at $10 a million.
     let expected = "
-Switchyard  calls      input   output  cache hits  cost
-small           2     200000     4000         75%  $0.3000
-total           2     200000     4000         75%  $0.3000
+Switchyard  calls   input  output  cache hits     cost
+small           2  200000    4000         75%  $0.3000
+total           2  200000    4000         75%  $0.3000
 ";
     assert_eq!((ran.code, &*ran.out, &*ran.err), (Some(0), "", expected));
     assert!(home.logs().is_empty());
@@ -117,7 +117,9 @@ fn an_unknown_price_is_not_zero_and_a_failure_keeps_the_log() {
     let provider = Provider::start();
     let config = three_routes(&provider.url);
     let (ran, home) = session("--config routes.toml --route a", &config, &["a", "b", "c"]);
-    for words in ["75%  unknown\n", "$0.4200 + unknown\n", "`--price`", "failed: 1. See /"] {
+    for words in
+        ["75%            unknown\n", "$0.4200 + unknown\n", "`--price`", "failed: 1. See /"]
+    {
         assert!(ran.err.contains(words), "{}", ran.err);
     }
     assert!(home.logs()[0].contains("by the provider") && !ran.err.contains("by the provider"));
@@ -183,10 +185,10 @@ fn what_is_missing_is_named_before_the_agent_starts() {
     fs::write(home.0.path().join("routes.toml"), three_routes("http://127.0.0.1:1")).unwrap();
     fs::remove_file(home.0.path().join("codex")).unwrap();
     for (args, words) in [
-        ("claude", "`--model ollama/qwen3`, or a file with `--config`"),
+        ("claude", "`--model ollama/qwen3`, or a file, as in `--config switchyard.toml`"),
         ("claude --model groq/m --base-url http://127.0.0.1:1", "GROQ_API_KEY"),
         ("claude --config routes.toml", "`--route` the id of one of the config's routes: a, b, c"),
-        ("claude --config routes.toml --route d", "routes: a, b, c"),
+        ("claude --config routes.toml --route d", "the routes are: a, b, c"),
         (&format!("codex {ONE_MODEL}"), "`codex` is not on PATH"),
     ] {
         let ran = run(&mut home.launch(args));

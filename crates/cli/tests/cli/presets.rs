@@ -98,7 +98,10 @@ fn a_mistaken_flag_is_explained() {
         ("-m ollama/a --price 3/nan", "as in `3/15`"),
         ("-m ollama/a --context-window 0", "a number of tokens"),
         ("-m ollama/a --context-window capable=9", "`capable`, but the models are ollama/a"),
-        ("-m ollama/a --base-url gpu:11434", "must start with `https://`"),
+        (
+            "-m ollama/a --base-url gpu:11434",
+            "`--base-url` must start with `http://` or `https://`",
+        ),
         ("-m ollama/a --base-url http://me:hunter2@gpu", "must not hold a user or password"),
         ("--capable openai/a --efficient vllm/b --base-url http://gpu", "different providers"),
     ] {

@@ -7,7 +7,7 @@
 //! use switchyard_libsy::algorithms;
 //!
 //! let table = json!({"type": "auto", "capable_target": "big", "efficient_target": "small"});
-//! let route = algorithms::from_table(table, &[])?;
+//! let route = algorithms::from_table(table)?;
 //! assert_eq!(route.algorithm().name(), "stage_router");
 //! assert_eq!(route.answer_targets(), ["big".into(), "small".into()]);
 //! # Ok::<(), algorithms::ConfigError>(())
@@ -64,6 +64,8 @@ pub use composite::{Composite, CompositeConfig};
 pub use config::{
     ConfigError, Configured, TableSchema, TargetMention, from_table, from_table_in, table_schemas,
 };
+#[doc(hidden)]
+pub use config::{schema, suggestion};
 pub use judge::{JudgeConfig, RatingConfig, ResponseFormatType, VerdictConfig};
 pub use learned::{Learned, LearnedConfig};
 pub use noop::Noop;

@@ -9,8 +9,6 @@ use super::memory::{HOUR, Memory, Owner};
 use super::tier::{Tier, Tiers};
 use crate::{Decision, Driver, Price};
 
-/// What Anthropic and OpenAI keep an unused prefix for, by default and at least.
-const CACHE_SECONDS: u64 = 300;
 /// The median stay on the efficient tier after a move down, in the runs of `docs/whatif.md`.
 const COMING_TURNS: u32 = 10;
 /// The mean turn of those runs: its prompt tokens that were new or missed the cache, and its reply.
@@ -118,7 +116,7 @@ impl Trail {
         };
         let warm = now.tokens.saturating_sub(UNCACHED_TOKENS);
         let warming = |price: &Price, sent: Sent| {
-            let is_kept = now.at.saturating_sub(sent.at) < CACHE_SECONDS;
+            let is_kept = now.at.saturating_sub(sent.at) < Price::CACHE_LIFETIME.as_secs();
             let lacking = self.capable.tokens.saturating_sub(if is_kept { sent.tokens } else { 0 });
             turn(price, warm.saturating_sub(lacking)) - turn(price, warm)
         };

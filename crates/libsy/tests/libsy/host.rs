@@ -50,7 +50,11 @@ pub(crate) struct Run {
 }
 
 pub(crate) fn configure(table: &str) -> Result<algorithms::Configured, algorithms::ConfigError> {
-    algorithms::from_table(table.parse::<toml::Table>().unwrap(), &["id", "context_window"])
+    algorithms::from_table_in(
+        "".as_ref(),
+        table.parse::<toml::Table>().unwrap(),
+        &["id", "context_window"],
+    )
 }
 
 impl Host {

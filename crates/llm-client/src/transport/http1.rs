@@ -4,15 +4,19 @@
 //! costs a quarter of a stream's CPU. Here all the chunks of one read come out as one piece.
 
 use std::future::poll_fn;
-use std::io::{self, ErrorKind::UnexpectedEof, Write};
+use std::io::{
+    self,
+    ErrorKind::{UnexpectedEof, WriteZero},
+    IoSlice, Write,
+};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 
-use bytes::buf::Chain;
 use bytes::{Buf, Bytes, BytesMut};
 use http::header::{self, HeaderName, HeaderValue};
 use http::{Method, Response, StatusCode, Version};
-use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use switchyard_protocol::json::Rope;
+use tokio::io::{AsyncReadExt, AsyncWrite};
 
 use super::Outgoing;
 use super::connector::Socket;
@@ -26,11 +30,17 @@ const MOST_HEADERS: usize = 100;
 pub(super) struct Http1 {
     socket: Box<dyn Socket>,
     /// What is left of the request. A server may answer before it has read everything.
-    unsent: Option<Chain<Bytes, Bytes>>,
+    unsent: Option<Unsent>,
     unread: BytesMut,
     last_read: usize,
     framing: Framing,
     keeps_alive: bool,
+}
+
+struct Unsent {
+    head: Vec<u8>,
+    body: Rope,
+    written: usize,
 }
 
 impl Http1 {
@@ -42,7 +52,8 @@ impl Http1 {
     /// Sends `request`, and waits for the reply's headers.
     pub(super) async fn send(&mut self, request: Outgoing) -> io::Result<Response<()>> {
         let is_head = request.method() == Method::HEAD;
-        self.unsent = Some(head_of(&request)?.chain(request.into_body()));
+        self.unsent =
+            Some(Unsent { head: head_of(&request)?, body: request.into_body(), written: 0 });
         loop {
             match take_head(&mut self.unread)? {
                 Some(response) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
@@ -99,13 +110,26 @@ impl Http1 {
     }
 
     fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Some(unsent) = &mut self.unsent else { return Poll::Ready(Ok(())) };
-        ready!(pin!(self.socket.write_all_buf(unsent)).poll(cx))?;
+        let Some(Unsent { head, body, written }) = &mut self.unsent else {
+            return Poll::Ready(Ok(()));
+        };
+        let mut pieces: Vec<_> =
+            [&head[..]].into_iter().chain(body.pieces()).map(IoSlice::new).collect();
+        let mut rest = &mut pieces[..];
+        IoSlice::advance_slices(&mut rest, *written);
+        while !rest.is_empty() {
+            let count = ready!(Pin::new(&mut self.socket).poll_write_vectored(cx, rest))?;
+            if count == 0 {
+                return Poll::Ready(Err(WriteZero.into()));
+            }
+            *written += count;
+            IoSlice::advance_slices(&mut rest, count);
+        }
         Pin::new(&mut self.socket).poll_flush(cx)
     }
 }
 
-fn head_of(request: &Outgoing) -> io::Result<Bytes> {
+fn head_of(request: &Outgoing) -> io::Result<Vec<u8>> {
     let (mut head, method) = (Vec::with_capacity(512), request.method());
     write!(head, "{method} {} HTTP/1.1\r\n", request.uri())?;
     for (name, value) in request.headers() {
@@ -118,7 +142,7 @@ fn head_of(request: &Outgoing) -> io::Result<Bytes> {
         write!(head, "content-length: {}\r\n", request.body().len())?;
     }
     head.extend_from_slice(b"\r\n");
-    Ok(head.into())
+    Ok(head)
 }
 
 /// Takes a reply's status and headers from the start of `unread`, if they are all there.

@@ -12,12 +12,14 @@ mod pool;
 use std::error::Error;
 use std::iter::successors;
 
+use switchyard_protocol::json::Rope;
+
 pub(crate) use body::{ReplyBody, Watchdog};
 pub(crate) use connector::Connector;
 pub(crate) use pool::Pool;
 
 pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
-pub(crate) type Outgoing = http::Request<bytes::Bytes>;
+pub(crate) type Outgoing = http::Request<Rope>;
 
 /// The failure and its causes, since the last of them is the one that a person can act on.
 fn describe(error: &(dyn Error + 'static)) -> String {

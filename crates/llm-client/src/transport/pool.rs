@@ -85,7 +85,10 @@ impl Pool {
                 Connection::Http2(shared) => shared,
             };
             let body = request.body().clone();
-            match Http2::clone(&shared).try_send_request(request.map(Full::new)).await {
+            match Http2::clone(&shared)
+                .try_send_request(request.map(|body| Full::new(body.to_bytes())))
+                .await
+            {
                 Ok(response) => {
                     return Ok(response.map(|body| Lease::Http2 { body, _load: shared }));
                 }

@@ -2,7 +2,7 @@
 //!
 //! A [`Document`] validates its bytes and indexes every value in one pass. A [`Node`] reads from
 //! that index, and hands out [`Text`] and [`RawJson`] as slices of the same bytes. A [`Writer`]
-//! copies those slices into a new body as they are.
+//! copies those slices into a new body as they are, or lends them to a [`Rope`].
 //!
 //! ```
 //! use switchyard_protocol::Text;
@@ -20,6 +20,7 @@
 mod node;
 mod outline;
 mod raw;
+mod rope;
 mod scan;
 mod string;
 mod text;
@@ -28,6 +29,7 @@ mod writer;
 pub use node::{Document, FromNode, JsonError, Node};
 pub use outline::Outline;
 pub use raw::RawJson;
+pub use rope::Rope;
 pub use scan::{MAX_DEPTH, MAX_VALUES};
 pub use text::{Text, TextBuilder};
 pub use writer::{ToJson, Writer};

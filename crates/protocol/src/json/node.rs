@@ -157,17 +157,15 @@ impl<'a> Node<'a> {
     #[inline(always)]
     pub fn is(self, text: &str) -> bool {
         let token = self.token();
-        if token.has_escapes {
+        if !token.is_plain {
             return self.unescapes_to(text);
         }
-        (token.end - token.start) as usize == text.len() + 2
-            && token.kind == Kind::String
-            && self.contents() == text.as_bytes()
+        (token.end - token.start) as usize == text.len() + 2 && self.contents() == text.as_bytes()
     }
 
     #[cold]
     fn unescapes_to(self, text: &str) -> bool {
-        unescape(self.contents()) == text
+        self.token().kind == Kind::String && self.text() == *text
     }
 
     /// The elements, if this is an array.
@@ -362,9 +360,9 @@ impl<'a> FromNode<'a> for Cow<'a, str> {
 
     #[inline]
     fn from_node(node: Node<'a>) -> Option<Self> {
-        (node.token().kind == Kind::String).then(|| match node.token().has_escapes {
-            true => unescape(node.contents()),
-            false => simdutf8::basic::from_utf8(node.contents()).unwrap_or_default().into(),
+        (node.token().kind == Kind::String).then(|| match node.token().is_plain {
+            true => str::from_utf8(node.contents()).unwrap_or_default().into(),
+            false => unescape(node.contents()),
         })
     }
 }

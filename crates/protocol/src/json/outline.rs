@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::text::unescape;
-use super::{Document, RawJson, ToJson};
+use super::{Document, RawJson, Rope, ToJson};
 
 /// A JSON object's bytes, and where its members lie in them.
 #[derive(Clone, Debug)]
@@ -48,40 +48,37 @@ impl Outline {
 
     /// The body with each named member replaced or added, or removed if it is given no value.
     /// Of two edits with one name the last counts.
-    pub fn splice(&self, edits: &[(&str, Option<RawJson>)]) -> Bytes {
-        let growth = edits
-            .iter()
-            .map(|(name, value)| name.len() + 4 + value.as_ref().map_or(0, |v| v.as_bytes().len()));
-        let mut out = Vec::with_capacity(self.bytes.len() + growth.sum::<usize>());
-        out.extend_from_slice(&self.bytes[..self.opening]);
-        let (mut read, mut is_empty) = (self.opening, true);
-        for member in &self.members {
-            let value = match edits.iter().rfind(|(name, _)| self.is_named(member, name)) {
-                Some((_, edit)) => edit.as_ref().map(RawJson::as_bytes),
-                None => Some(&self.bytes[member.value.clone()]),
-            };
-            if let Some(value) = value {
+    pub fn splice(&self, edits: &[(&str, Option<RawJson>)]) -> Rope {
+        Rope::write(1024, |mut out| {
+            out.carry(&self.bytes, 0..self.opening);
+            let (mut read, mut is_empty) = (self.opening, true);
+            for member in &self.members {
                 // The comma before this member goes if every earlier member went.
                 let from = if is_empty && read != self.opening { member.name.start } else { read };
-                out.extend_from_slice(&self.bytes[from..member.value.start]);
-                out.extend_from_slice(value);
+                read = member.value.end;
+                match edits.iter().rfind(|(name, _)| self.is_named(member, name)) {
+                    None => out.carry(&self.bytes, from..read),
+                    Some((_, None)) => continue,
+                    Some((_, Some(value))) => {
+                        out.carry(&self.bytes, from..member.value.start);
+                        value.write_json(&mut out);
+                    }
+                }
                 is_empty = false;
             }
-            read = member.value.end;
-        }
-        for (n, (name, value)) in edits.iter().enumerate() {
-            let is_last = edits[n + 1..].iter().all(|(later, _)| later != name);
-            if let (Some(value), None, true) = (value, self.get(name), is_last) {
-                if !std::mem::take(&mut is_empty) {
-                    out.push(b',');
+            for (n, (name, value)) in edits.iter().enumerate() {
+                let is_last = edits[n + 1..].iter().all(|(later, _)| later != name);
+                if let (Some(value), None, true) = (value, self.get(name), is_last) {
+                    if !std::mem::take(&mut is_empty) {
+                        out.own.push(b',');
+                    }
+                    name.write_json(&mut out);
+                    out.own.push(b':');
+                    value.write_json(&mut out);
                 }
-                name.write_json(&mut out);
-                out.push(b':');
-                value.write_json(&mut out);
             }
-        }
-        out.extend_from_slice(&self.bytes[read..]);
-        out.into()
+            out.carry(&self.bytes, read..self.bytes.len());
+        })
     }
 
     fn is_named(&self, member: &Member, name: &str) -> bool {

@@ -20,6 +20,10 @@ impl RawJson {
         Self(bytes)
     }
 
+    pub(super) fn bytes(&self) -> &Bytes {
+        &self.0
+    }
+
     /// Checks that `bytes` are one JSON value.
     pub fn parse(bytes: impl Into<Bytes>) -> Result<Self, JsonError> {
         Ok(Document::parse(bytes.into())?.root().raw())

@@ -1,6 +1,7 @@
 //! Validates a JSON text and indexes its values, in one pass.
 
 use std::cell::Cell;
+use std::mem::replace;
 
 use super::string;
 
@@ -37,7 +38,8 @@ pub(super) struct Token {
     /// The index of the first token after this value's contents.
     pub next: u32,
     pub kind: Kind,
-    pub has_escapes: bool,
+    /// A short string without escapes, whose bytes are its text.
+    pub is_plain: bool,
     pub used: Cell<Use>,
 }
 
@@ -54,89 +56,123 @@ pub(super) fn scan(input: &[u8]) -> Result<Vec<Token>, Fault> {
     simdutf8::basic::from_utf8(input)
         .or_else(|_| str::from_utf8(input))
         .map_err(|error| Fault { offset: error.valid_up_to(), problem: "not UTF-8" })?;
-    let mut scanner =
-        Scanner { input, tokens: Vec::with_capacity(32 + input.len().min(1 << 20) / 64) };
-    let end = scanner.value(0, 0)?;
-    match scanner.next_byte(end) {
-        (at, _) if at == input.len() => Ok(scanner.tokens),
-        (offset, _) => Err(Fault { offset, problem: "text follows the value" }),
-    }
+    Scanner { input, at: 0, tokens: Vec::with_capacity(32 + input.len().min(1 << 20) / 64) }.run()
 }
 
 struct Scanner<'a> {
     input: &'a [u8],
+    at: usize,
     tokens: Vec<Token>,
 }
 
-/// Each method takes the offset to read from and returns the offset after what it read.
+/// The container that is being read. Until it closes, its token's `next` leads to its parent.
+#[derive(Clone, Copy)]
+struct Open {
+    index: usize,
+    depth: usize,
+    is_object: bool,
+}
+
+/// Every method is inlined into one loop, so that its state stays in registers.
 impl Scanner<'_> {
     #[inline(always)]
-    fn value(&mut self, at: usize, depth: usize) -> Result<usize, Fault> {
-        match self.next_byte(at) {
-            (at, b'"') => self.string(at),
-            (at, b'{') => self.container(at, depth, Kind::Object, b'}'),
-            (at, b'[') => self.container(at, depth, Kind::Array, b']'),
-            (at, b'-' | b'0'..=b'9') => self.number(at),
-            (at, b't') => self.word(at, b"true", Kind::True),
-            (at, b'f') => self.word(at, b"false", Kind::False),
-            (at, _) => self.word(at, b"null", Kind::Null),
+    fn run(mut self) -> Result<Vec<Token>, Fault> {
+        let mut open = Open { index: 0, depth: 0, is_object: false };
+        loop {
+            if open.is_object {
+                self.name()?;
+            }
+            match self.next_byte() {
+                b'"' => self.string()?,
+                bracket @ (b'{' | b'[') => {
+                    open = self.open(open, bracket == b'{')?;
+                    if self.next_byte() != open.closing() {
+                        continue;
+                    }
+                }
+                _ => self.scalar()?,
+            }
+            if self.tokens.len() > MAX_VALUES {
+                return Err(self.fault("more than 2,000,000 values"));
+            }
+            loop {
+                match self.next_byte() {
+                    _ if open.depth == 0 && self.at == self.input.len() => return Ok(self.tokens),
+                    _ if open.depth == 0 => return Err(self.fault("text follows the value")),
+                    b',' => break self.at += 1,
+                    byte if byte == open.closing() => open = self.close(open),
+                    _ => return Err(self.fault("expected a comma or a closing bracket")),
+                }
+            }
         }
     }
 
-    fn container(
-        &mut self,
-        start: usize,
-        depth: usize,
-        kind: Kind,
-        close: u8,
-    ) -> Result<usize, Fault> {
-        if depth == MAX_DEPTH {
-            return Err(Fault { offset: start, problem: "nested more than 256 levels deep" });
+    #[inline(always)]
+    fn open(&mut self, parent: Open, is_object: bool) -> Result<Open, Fault> {
+        if parent.depth == MAX_DEPTH {
+            return Err(self.fault("nested more than 256 levels deep"));
         }
         let index = self.tokens.len();
-        self.push(kind, start, start, false);
-        let (mut at, mut byte) = self.next_byte(start + 1);
-        while byte != close {
-            if kind == Kind::Object {
-                at = self.name(at)?;
-            }
-            at = self.value(at, depth + 1)?;
-            if self.tokens.len() > MAX_VALUES {
-                return Err(Fault { offset: at, problem: "more than 2,000,000 values" });
-            }
-            (at, byte) = self.next_byte(at);
-            if byte == b',' {
-                at += 1;
-            } else if byte != close {
-                return Err(self.fault(at, "expected a comma or a closing bracket"));
-            }
-        }
-        self.tokens[index].next = self.tokens.len() as u32;
-        self.tokens[index].end = at as u32 + 1;
-        Ok(at + 1)
+        self.push(if is_object { Kind::Object } else { Kind::Array }, self.at + 1, false);
+        self.tokens[index].next = parent.index as u32;
+        Ok(Open { index, depth: parent.depth + 1, is_object })
+    }
+
+    /// Returns the parent.
+    #[inline(always)]
+    fn close(&mut self, open: Open) -> Open {
+        self.at += 1;
+        let next = self.tokens.len() as u32;
+        let token = &mut self.tokens[open.index];
+        token.end = self.at as u32;
+        let index = replace(&mut token.next, next) as usize;
+        Open { index, depth: open.depth - 1, is_object: self.tokens[index].kind == Kind::Object }
     }
 
     #[inline(always)]
-    fn name(&mut self, at: usize) -> Result<usize, Fault> {
-        let end = match self.next_byte(at) {
-            (at, b'"') => self.string(at)?,
-            (at, _) => return Err(self.fault(at, "expected a member name in double quotes")),
+    fn name(&mut self) -> Result<(), Fault> {
+        if self.next_byte() != b'"' {
+            return Err(self.fault("expected a member name in double quotes"));
+        }
+        self.string()?;
+        if self.next_byte() != b':' {
+            return Err(self.fault("expected a colon"));
+        }
+        self.at += 1;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Result<(), Fault> {
+        match string::near_special(self.input, self.at + 1) {
+            Some(quote) if self.byte(quote) == b'"' => self.push(Kind::String, quote + 1, true),
+            _ => {
+                let quote = string::closing_quote(self.input, self.at).map_err(|at| {
+                    fault(self.input, at, "a bad escape or a control character in a string")
+                })?;
+                self.push(Kind::String, quote + 1, false);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn scalar(&mut self) -> Result<(), Fault> {
+        let (kind, end) = match &self.input[self.at..] {
+            [b'-' | b'0'..=b'9', ..] => (Kind::Number, self.number()?),
+            [b'n', b'u', b'l', b'l', ..] => (Kind::Null, self.at + 4),
+            [b't', b'r', b'u', b'e', ..] => (Kind::True, self.at + 4),
+            [b'f', b'a', b'l', b's', b'e', ..] => (Kind::False, self.at + 5),
+            _ => return Err(self.fault("expected a value")),
         };
-        match self.next_byte(end) {
-            (at, b':') => Ok(at + 1),
-            (at, _) => Err(self.fault(at, "expected a colon")),
-        }
+        self.push(kind, end, false);
+        Ok(())
     }
 
+    /// Returns the number's end.
     #[inline(always)]
-    fn string(&mut self, start: usize) -> Result<usize, Fault> {
-        let end = string::find_end(self.input, start + 1)
-            .map_err(|at| self.fault(at, "a bad escape or a control character in a string"))?;
-        Ok(self.push(Kind::String, start, end.quote + 1, end.has_escapes))
-    }
-
-    fn number(&mut self, start: usize) -> Result<usize, Fault> {
-        let mut at = start + usize::from(self.byte(start) == b'-');
+    fn number(&self) -> Result<usize, Fault> {
+        let mut at = self.at + usize::from(self.byte(self.at) == b'-');
         at = if self.byte(at) == b'0' { at + 1 } else { self.digits(at)? };
         if self.byte(at) == b'.' {
             at = self.digits(at + 1)?;
@@ -144,46 +180,33 @@ impl Scanner<'_> {
         if matches!(self.byte(at), b'e' | b'E') {
             at = self.digits(at + 1 + usize::from(matches!(self.byte(at + 1), b'+' | b'-')))?;
         }
-        Ok(self.push(Kind::Number, start, at, false))
+        Ok(at)
     }
 
+    #[inline(always)]
     fn digits(&self, at: usize) -> Result<usize, Fault> {
         match self.input[at..].iter().take_while(|byte| byte.is_ascii_digit()).count() {
-            0 => Err(self.fault(at, "expected a digit")),
+            0 => Err(fault(self.input, at, "expected a digit")),
             count => Ok(at + count),
         }
     }
 
+    /// Notes the value that starts here, and moves to its `end`.
     #[inline(always)]
-    fn word(&mut self, at: usize, word: &[u8], kind: Kind) -> Result<usize, Fault> {
-        if !self.input[at..].starts_with(word) {
-            return Err(self.fault(at, "expected a value"));
-        }
-        Ok(self.push(kind, at, at + word.len(), false))
-    }
-
-    #[inline(always)]
-    fn push(&mut self, kind: Kind, start: usize, end: usize, has_escapes: bool) -> usize {
-        let next = self.tokens.len() as u32 + 1;
+    fn push(&mut self, kind: Kind, end: usize, is_plain: bool) {
+        let (start, next) = (replace(&mut self.at, end) as u32, self.tokens.len() as u32 + 1);
         let used = Cell::new(Use::Unread);
-        self.tokens.push(Token {
-            start: start as u32,
-            end: end as u32,
-            next,
-            kind,
-            has_escapes,
-            used,
-        });
-        end
+        self.tokens.push(Token { start, end: end as u32, next, kind, is_plain, used });
     }
 
-    /// The first byte that is not white space, and its offset.
+    /// Moves to the first byte that is not white space.
     #[inline(always)]
-    fn next_byte(&self, mut at: usize) -> (usize, u8) {
+    fn next_byte(&mut self) -> u8 {
         loop {
-            match self.byte(at) {
-                b' ' | b'\n' | b'\r' | b'\t' => at += 1,
-                byte => return (at, byte),
+            match self.byte(self.at) {
+                byte @ b'!'.. => return byte,
+                b' ' | b'\n' | b'\r' | b'\t' => self.at += 1,
+                byte => return byte,
             }
         }
     }
@@ -193,11 +216,23 @@ impl Scanner<'_> {
         self.input.get(at).copied().unwrap_or(0)
     }
 
-    #[cold]
-    fn fault(&self, offset: usize, problem: &'static str) -> Fault {
-        match offset < self.input.len() {
-            true => Fault { offset, problem },
-            false => Fault { offset: self.input.len(), problem: "the text ends early" },
-        }
+    #[inline(always)]
+    fn fault(&self, problem: &'static str) -> Fault {
+        fault(self.input, self.at, problem)
+    }
+}
+
+impl Open {
+    #[inline(always)]
+    fn closing(self) -> u8 {
+        if self.is_object { b'}' } else { b']' }
+    }
+}
+
+#[cold]
+fn fault(input: &[u8], offset: usize, problem: &'static str) -> Fault {
+    match offset < input.len() {
+        true => Fault { offset, problem },
+        false => Fault { offset: input.len(), problem: "the text ends early" },
     }
 }

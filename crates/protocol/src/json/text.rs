@@ -25,6 +25,10 @@ impl Text {
         Self(bytes)
     }
 
+    pub(super) fn bytes(&self) -> &Bytes {
+        &self.0
+    }
+
     /// The string. Half a surrogate pair reads as U+FFFD.
     pub fn to_str(&self) -> Cow<'_, str> {
         unescape(&self.0)
@@ -69,6 +73,7 @@ impl Text {
 
     /// The text before and after the first `separator`, without a copy. The separator must be a
     /// mark that is no part of any escape, such as a comma.
+    #[doc(hidden)]
     pub fn split_once(&self, separator: u8) -> Option<(Self, Self)> {
         let stands_alone = separator.is_ascii_punctuation() && !b"\\\"/".contains(&separator);
         let at = memchr::memchr(separator, &self.0).filter(|_| stands_alone)?;
@@ -77,6 +82,7 @@ impl Text {
 
     /// Removes and returns the first half of a surrogate pair at the end, where a stream cut one.
     #[inline]
+    #[doc(hidden)]
     pub fn take_half_character(&mut self) -> Option<Self> {
         let at = self.0.len().checked_sub(UNIT)?;
         let is_half = code_unit(&self.0[at..]).is_some_and(|unit| (0xd800..0xdc00).contains(&unit))
@@ -102,6 +108,10 @@ impl Text {
             joined.push(part);
         }
         joined.finish()
+    }
+
+    fn has_escapes(&self) -> bool {
+        self.0.contains(&b'\\')
     }
 }
 
@@ -145,7 +155,7 @@ impl From<&Text> for TextBuilder {
 /// Appends UTF-8 `text` to `out` as the contents of a JSON string.
 pub(super) fn escape(mut text: &[u8], out: &mut Vec<u8>) {
     out.reserve(text.len() + text.len() / 4);
-    while let Some(at) = Some(next_special(text, 0)).filter(|at| *at < text.len()) {
+    while let Some(at) = Some(next_special(text)).filter(|at| *at < text.len()) {
         out.extend_from_slice(&text[..at]);
         match text[at] {
             b'\n' => out.extend_from_slice(b"\\n"),
@@ -223,7 +233,7 @@ impl PartialEq for Text {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self.escaped(), other.escaped())
             || self.0 == other.0
-            || self.to_str() == other.to_str()
+            || ((self.has_escapes() || other.has_escapes()) && self.to_str() == other.to_str())
     }
 }
 
@@ -235,7 +245,7 @@ impl PartialEq<str> for Text {
             Ordering::Less => false,
             // Unescaping only ever shortens.
             Ordering::Equal => self.0 == other.as_bytes() && !other.contains('\\'),
-            Ordering::Greater => self.0.contains(&b'\\') && self.to_str() == other,
+            Ordering::Greater => self.has_escapes() && self.to_str() == other,
         }
     }
 }
@@ -248,7 +258,10 @@ impl PartialEq<&str> for Text {
 
 impl Hash for Text {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.to_str().hash(state);
+        match self.has_escapes() {
+            true => self.to_str().as_bytes().hash(state),
+            false => self.escaped().hash(state),
+        }
     }
 }
 

@@ -1,19 +1,20 @@
 //! Writes JSON straight into a buffer.
 
+use super::rope::Sink;
 use super::text::escape;
-use super::{RawJson, Text};
+use super::{RawJson, Rope, Text};
 
 /// Writes members and elements in order, and places the commas.
 #[derive(Debug)]
 pub struct Writer<'a> {
-    out: &'a mut Vec<u8>,
+    out: Sink<'a>,
     needs_comma: bool,
 }
 
 impl<'a> Writer<'a> {
     /// A writer that appends to `out`.
     pub fn new(out: &'a mut Vec<u8>) -> Self {
-        Self { out, needs_comma: false }
+        Self { out: Sink::plain(out), needs_comma: false }
     }
 
     /// A new object of about `capacity` bytes, with the members that `members` writes.
@@ -23,10 +24,15 @@ impl<'a> Writer<'a> {
         RawJson::from_valid(out.into())
     }
 
+    /// Like [`object`](Self::object), with long texts shared and not copied.
+    pub fn rope(capacity: usize, members: impl FnOnce(&mut Writer<'_>)) -> Rope {
+        Rope::write(capacity, |out| Writer { out, needs_comma: false }.object_item(members))
+    }
+
     /// The JSON text of `value`.
     pub fn value(value: impl ToJson) -> RawJson {
         let mut out = Vec::new();
-        value.write_json(&mut out);
+        Writer::new(&mut out).item(value);
         RawJson::from_valid(out.into())
     }
 
@@ -34,7 +40,7 @@ impl<'a> Writer<'a> {
     #[inline]
     pub fn member(&mut self, name: &'static str, value: impl ToJson) {
         self.name(name);
-        value.write_json(self.out);
+        value.write_json(&mut self.out);
     }
 
     /// Writes a member if it has a value.
@@ -48,8 +54,8 @@ impl<'a> Writer<'a> {
     /// Writes a member whose name is not known in advance.
     pub fn entry(&mut self, name: impl ToJson, value: impl ToJson) {
         self.item(name);
-        self.out.push(b':');
-        value.write_json(self.out);
+        self.out.own.push(b':');
+        value.write_json(&mut self.out);
     }
 
     /// Writes a member that is an object.
@@ -65,10 +71,10 @@ impl<'a> Writer<'a> {
         name: &'static str,
         members: impl FnOnce(&mut Writer<'_>),
     ) {
-        let (length, needs_comma) = (self.out.len(), self.needs_comma);
+        let (length, needs_comma) = (self.out.own.len(), self.needs_comma);
         self.name(name);
         if !self.nested(*b"{}", members) {
-            self.out.truncate(length);
+            self.out.own.truncate(length);
             self.needs_comma = needs_comma;
         }
     }
@@ -84,7 +90,7 @@ impl<'a> Writer<'a> {
     #[inline]
     pub fn item(&mut self, value: impl ToJson) {
         self.comma();
-        value.write_json(self.out);
+        value.write_json(&mut self.out);
     }
 
     /// Writes an element that is an object.
@@ -96,103 +102,103 @@ impl<'a> Writer<'a> {
 
     #[inline]
     fn nested(&mut self, [open, close]: [u8; 2], contents: impl FnOnce(&mut Writer<'_>)) -> bool {
-        self.out.push(open);
-        let mut inner = Writer::new(self.out);
-        contents(&mut inner);
-        let filled = inner.needs_comma;
-        self.out.push(close);
+        self.out.own.push(open);
+        self.needs_comma = false;
+        contents(self);
+        let filled = std::mem::replace(&mut self.needs_comma, true);
+        self.out.own.push(close);
         filled
     }
 
     #[inline]
     fn name(&mut self, name: &str) {
         self.comma();
-        self.out.push(b'"');
-        self.out.extend_from_slice(name.as_bytes());
-        self.out.extend_from_slice(b"\":");
+        self.out.own.push(b'"');
+        self.out.own.extend_from_slice(name.as_bytes());
+        self.out.own.extend_from_slice(b"\":");
     }
 
     #[inline]
     fn comma(&mut self) {
         if std::mem::replace(&mut self.needs_comma, true) {
-            self.out.push(b',');
+            self.out.own.push(b',');
         }
     }
 }
 
-/// A value that a [`Writer`] can write. `None` and `()` are `null`.
+/// A value that a [`Writer`] can write. `None` and `()` are `null`. The trait is sealed.
 pub trait ToJson {
-    /// Appends one valid JSON value to `out`.
-    fn write_json(&self, out: &mut Vec<u8>);
+    #[doc(hidden)]
+    fn write_json(&self, out: &mut Sink<'_>);
 }
 
 impl ToJson for Text {
     #[inline]
-    fn write_json(&self, out: &mut Vec<u8>) {
-        out.push(b'"');
-        out.extend_from_slice(self.escaped());
-        out.push(b'"');
+    fn write_json(&self, out: &mut Sink<'_>) {
+        out.own.push(b'"');
+        out.carry(self.bytes(), 0..self.escaped().len());
+        out.own.push(b'"');
     }
 }
 
 impl ToJson for str {
     #[inline]
-    fn write_json(&self, out: &mut Vec<u8>) {
-        out.push(b'"');
-        escape(self.as_bytes(), out);
-        out.push(b'"');
+    fn write_json(&self, out: &mut Sink<'_>) {
+        out.own.push(b'"');
+        escape(self.as_bytes(), out.own);
+        out.own.push(b'"');
     }
 }
 
 impl ToJson for String {
-    fn write_json(&self, out: &mut Vec<u8>) {
+    fn write_json(&self, out: &mut Sink<'_>) {
         self.as_str().write_json(out);
     }
 }
 
 impl ToJson for RawJson {
     #[inline]
-    fn write_json(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(self.as_bytes());
+    fn write_json(&self, out: &mut Sink<'_>) {
+        out.carry(self.bytes(), 0..self.as_bytes().len());
     }
 }
 
 impl ToJson for bool {
-    fn write_json(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(if *self { b"true" } else { b"false" });
+    fn write_json(&self, out: &mut Sink<'_>) {
+        out.own.extend_from_slice(if *self { b"true" } else { b"false" });
     }
 }
 
 impl ToJson for u64 {
     #[inline]
-    fn write_json(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(itoa::Buffer::new().format(*self).as_bytes());
+    fn write_json(&self, out: &mut Sink<'_>) {
+        out.own.extend_from_slice(itoa::Buffer::new().format(*self).as_bytes());
     }
 }
 
 impl ToJson for usize {
     #[inline]
-    fn write_json(&self, out: &mut Vec<u8>) {
+    fn write_json(&self, out: &mut Sink<'_>) {
         (*self as u64).write_json(out);
     }
 }
 
 impl ToJson for f64 {
-    fn write_json(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(serde_json::Value::from(*self).to_string().as_bytes());
+    fn write_json(&self, out: &mut Sink<'_>) {
+        out.own.extend_from_slice(serde_json::Value::from(*self).to_string().as_bytes());
     }
 }
 
 impl ToJson for () {
     #[inline]
-    fn write_json(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(b"null");
+    fn write_json(&self, out: &mut Sink<'_>) {
+        out.own.extend_from_slice(b"null");
     }
 }
 
 impl<T: ToJson> ToJson for Option<T> {
     #[inline]
-    fn write_json(&self, out: &mut Vec<u8>) {
+    fn write_json(&self, out: &mut Sink<'_>) {
         match self {
             Some(value) => value.write_json(out),
             None => ().write_json(out),
@@ -201,14 +207,14 @@ impl<T: ToJson> ToJson for Option<T> {
 }
 
 impl<T: ToJson> ToJson for [T] {
-    fn write_json(&self, out: &mut Vec<u8>) {
-        Writer::new(out).nested(*b"[]", |out| self.iter().for_each(|item| out.item(item)));
+    fn write_json(&self, out: &mut Sink<'_>) {
+        Writer::new(out.own).nested(*b"[]", |out| self.iter().for_each(|item| out.item(item)));
     }
 }
 
 impl<T: ToJson + ?Sized> ToJson for &T {
     #[inline]
-    fn write_json(&self, out: &mut Vec<u8>) {
+    fn write_json(&self, out: &mut Sink<'_>) {
         (**self).write_json(out);
     }
 }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{block_serde, is_default};
-use crate::{Block, ProviderExtensions, Text, ToolCall, ToolResult};
+use super::is_default;
+use crate::{Block, Blocks, ProviderExtensions, Text, ToolCall, ToolResult};
 
 /// Who speaks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -38,8 +38,8 @@ pub struct Message {
     /// Who speaks.
     pub role: Role,
     /// What is said, in order.
-    #[serde(default, deserialize_with = "block_serde::content")]
-    pub content: Vec<Block>,
+    #[serde(default)]
+    pub content: Blocks,
     /// The speaker's name, where several share a role.
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: Option<Text>,
@@ -56,7 +56,8 @@ pub struct Message {
 
 impl Message {
     /// A turn with these blocks.
-    pub fn new(role: Role, content: Vec<Block>) -> Self {
+    pub fn new(role: Role, content: impl Into<Blocks>) -> Self {
+        let content = content.into();
         Self { role, content, name: None, one_turn: false, prefill: false, extensions: None }
     }
 
@@ -99,8 +100,7 @@ pub struct InstructionBlock {
     /// [`Role::System`] or [`Role::Developer`].
     pub role: Role,
     /// The instructions, in order.
-    #[serde(deserialize_with = "block_serde::content")]
-    pub content: Vec<Block>,
+    pub content: Blocks,
     /// Unknown members.
     #[serde(skip_serializing_if = "is_default")]
     pub extensions: Option<ProviderExtensions>,
@@ -108,8 +108,8 @@ pub struct InstructionBlock {
 
 impl InstructionBlock {
     /// System instructions with these blocks.
-    pub fn new(content: Vec<Block>) -> Self {
-        Self { content, ..Self::default() }
+    pub fn new(content: impl Into<Blocks>) -> Self {
+        Self { content: content.into(), ..Self::default() }
     }
 
     /// System instructions with one text block.

@@ -5,6 +5,7 @@
 
 mod block;
 mod block_serde;
+mod blocks;
 mod chunk_serde;
 mod extensions;
 mod fold;
@@ -19,11 +20,12 @@ mod tool;
 pub use block::{
     Block, BlockKind, CacheMarker, Citation, Media, MediaSource, Opaque, SettingsChange, Signature,
 };
+pub use blocks::Blocks;
 pub use extensions::ProviderExtensions;
 pub use fold::Fold;
 pub use message::{InstructionBlock, Message, Role};
 pub use preservation::PreservationMetadata;
-pub use request::LlmRequest;
+pub use request::{BYTES_PER_TOKEN, LlmRequest};
 pub use response::{AggLlmResponse, LlmResponse, Stop, StopReason, Usage, text_response};
 pub use settings::{
     Continuation, Effort, OutputFormat, OutputParams, ReasoningMode, ReasoningParams,

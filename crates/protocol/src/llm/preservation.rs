@@ -21,6 +21,7 @@ pub struct PreservationMetadata<T> {
 
 impl<T> PreservationMetadata<T> {
     /// The origin of `decoded`, which was read from `document`.
+    #[doc(hidden)]
     pub fn new(source: FormatId, document: &Document, decoded: T) -> Self {
         Self { source: Some(source), received: Some(Arc::new((Outline::new(document), decoded))) }
     }

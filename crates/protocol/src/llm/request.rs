@@ -10,7 +10,9 @@ use crate::{
     ToolChoice, Usage,
 };
 
-const BYTES_PER_TOKEN: usize = 4;
+/// What a token is taken to be, where nobody has counted.
+#[doc(hidden)]
+pub const BYTES_PER_TOKEN: usize = 4;
 /// What providers charge for a typical screenshot.
 const TOKENS_PER_ATTACHMENT: usize = 1500;
 /// The role and delimiters around a message or tool.
@@ -91,10 +93,8 @@ impl LlmRequest {
     /// Puts `text` ahead of the caller's instructions.
     pub fn prepend_instruction(&mut self, text: impl Into<Text>) {
         let content = &mut self.instruction.get_or_insert_default().content;
-        content.insert(
-            usize::from(content.first().is_some_and(Block::is_billing_line)),
-            Block::text(text),
-        );
+        let at = usize::from(content.first().is_some_and(Block::is_billing_line));
+        content.insert(at, Block::text(text));
     }
 
     /// Adds `text` as the user's last words, after everything that a provider may have cached.

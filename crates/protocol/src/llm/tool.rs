@@ -235,7 +235,6 @@ impl Arguments {
         }
     }
 
-    /// The number of bytes held.
     /// The bytes that were received: JSON, or the still escaped contents of a string.
     pub fn as_written(&self) -> &[u8] {
         match &self.0 {

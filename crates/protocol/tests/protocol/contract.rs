@@ -120,3 +120,12 @@ fn a_reply_is_untouched_until_anything_changes() {
     reply.stop = StopReason::MaxTokens.into();
     assert!(reply.untouched_body().is_none());
 }
+
+#[test]
+fn an_edit_of_a_clone_leaves_the_first_message_as_it_was() {
+    let first = Message::text(Role::User, "One");
+    let mut second = first.clone();
+    second.content.push(switchyard_protocol::Block::text("Two"));
+    assert_eq!((first.content.len(), second.content.len()), (1, 2));
+    assert_ne!(first, second);
+}

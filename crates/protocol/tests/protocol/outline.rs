@@ -20,7 +20,7 @@ fn object() -> impl Strategy<Value = String> {
 fn splice(body: &str, edits: &[(&str, Option<impl ToString>)]) -> String {
     let raw = |json: &_| RawJson::parse(ToString::to_string(json)).unwrap();
     let edits: Vec<_> = edits.iter().map(|(name, json)| (*name, json.as_ref().map(raw))).collect();
-    String::from_utf8(Outline::new(&parse(body)).splice(&edits).into()).unwrap()
+    String::from_utf8(Outline::new(&parse(body)).splice(&edits).to_bytes().into()).unwrap()
 }
 
 proptest! {

@@ -53,7 +53,7 @@ fn every_short_text_of_punctuation_is_judged_as_it_is_in_serde_json() {
 
 #[test]
 fn a_run_of_backslashes_may_cross_any_boundary() {
-    // Lanes of 16 count from the quote, and blocks of 64 from the first escape.
+    // Lanes of 16 and blocks of 64 count from the quote.
     for opening in ["", r"\n"] {
         for offset in 0..=130 {
             for run in (1..=5).chain([15, 16, 17, 63, 64, 65, 128, 129]) {
@@ -120,4 +120,14 @@ fn the_number_of_values_has_a_limit() {
     let values = |count: usize| format!("[{}0]", "0,".repeat(count - 2));
     assert!(RawJson::parse(values(MAX_VALUES)).is_ok());
     assert!(refusal(values(MAX_VALUES + 1)).contains("more than 2,000,000 values"));
+}
+
+#[test]
+fn whatever_follows_a_long_run_of_common_escapes_is_judged() {
+    let code = r#"say(\"a\")\n\tand then "#.repeat(12);
+    for length in 100..code.len() {
+        for odd in [r"\\", r#"\\""#, r"\x", r"\u00e9", r"\u00g9", "\"", "\t", r"\r", ""] {
+            assert_agrees(format!("\"{}{odd}{code}\"", &code[..length]).as_bytes());
+        }
+    }
 }

@@ -3,10 +3,10 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::json;
-use switchyard_protocol::RawJson;
 use switchyard_protocol::json::Writer;
+use switchyard_protocol::{RawJson, Text};
 
-use crate::generate::{json, seeded, string};
+use crate::generate::{escaped, json, received, seeded, string};
 
 proptest! {
     #![proptest_config(seeded(300))]
@@ -46,6 +46,20 @@ proptest! {
         let raw = RawJson::parse(json.clone()).unwrap();
         let written = Writer::object(0, |out| out.member("raw", raw));
         prop_assert_eq!(written.as_str(), format!("{{\"raw\":{}}}", json.trim()));
+    }
+
+    #[test]
+    fn a_rope_holds_the_same_bytes_and_shares_long_texts(texts in vec((escaped(), 0..30_usize), 0..5)) {
+        let texts: Vec<_> = texts.iter().map(|(text, times)| received(&text.repeat(*times))).collect();
+        let members = |out: &mut Writer<'_>| {
+            out.array_member("texts", |out| texts.iter().for_each(|text| out.item(text)));
+        };
+        let (rope, whole) = (Writer::rope(0, members), Writer::object(0, members));
+        prop_assert_eq!(rope.len(), whole.as_bytes().len());
+        prop_assert_eq!(rope.to_bytes(), whole.into_bytes());
+        for long in texts.iter().map(Text::escaped).filter(|text| text.len() > 1000) {
+            prop_assert!(rope.pieces().any(|piece| std::ptr::eq(piece, long)));
+        }
     }
 
     #[test]

@@ -130,6 +130,22 @@ fn demand_prices(table: &Table<'_>, key: &Key, routes: &[Arc<Route>], mistakes: 
     }
 }
 
+/// Without a store, a budget resumes from the ledger, which must then reach back far enough.
+pub(super) fn demand_retention(
+    file: &Table<'_>,
+    keyring: &Keyring,
+    days: NonZeroU32,
+    mistakes: &mut Mistakes,
+) {
+    let budgets = keyring.keys.values().filter_map(|key| key.limits.budget);
+    let needed = budgets.map(|budget| budget.period.past_days()).max().unwrap_or(0);
+    if days.get() < needed {
+        let message = "a restart would forget part of what a budget has spent";
+        let hint = format!("keep the ledger for {needed} days or more, or add a `[store]`");
+        mistakes.add(file.span_of(&["ledger", "retention_days"]), message, Some(hint));
+    }
+}
+
 fn new_key_hint() -> String {
     "`switchyard keys new NAME` makes a key and its table".to_owned()
 }

@@ -117,6 +117,10 @@ impl Loader {
         let when_down = when_down.unwrap_or_default();
         let keyring = callers::keyring(self, &file, &routes, &ids, when_down, mistakes);
 
+        if ledger.enabled && file.table("store").is_none() {
+            callers::demand_retention(&file, &keyring, ledger.retention_days, mistakes);
+        }
+
         let (default_route, fallback_client) =
             keys.map(|keys| (keys.default_route, keys.fallback_client)).unwrap_or_default();
         let default_route = default_route.and_then(|id| {
@@ -196,7 +200,7 @@ impl Loader {
             } else {
                 (
                     format!("`{key}` names no environment variable"),
-                    "it takes a name such as `OPENAI_API_KEY`, not the key itself",
+                    "it takes a name such as `OPENAI_API_KEY`, with no `$`, and not the key itself",
                 )
             };
             mistakes.add(table.span_of(&[key]), message, Some(hint.to_owned()));

@@ -12,6 +12,7 @@ mod table;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use switchyard_libsy::{Store, StoreError};
 use switchyard_llm_client::Provider;
 use switchyard_protocol::{ErrorKind, LlmError};
 use switchyard_translation::TranslationEngine;
@@ -56,6 +57,12 @@ impl Config {
     /// Whether callers need a key.
     pub fn has_keys(&self) -> bool {
         self.keyring.is_locked
+    }
+
+    /// Tries its `[store]`, if it has one. A failure is also logged.
+    pub async fn try_store(&self) -> Result<(), StoreError> {
+        let Some(store) = &self.store else { return Ok(()) };
+        store.redis.get("probe").await.map(drop)
     }
 
     /// The route for the name `model`: by id, then by alias, then the default.

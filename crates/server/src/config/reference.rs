@@ -1,7 +1,6 @@
 //! A JSON Schema and a reference page, both made from the config types.
 
 use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 use switchyard_libsy::algorithms::{TableSchema, table_schemas};
 use switchyard_llm_client::{ClientConfig, TargetConfig};
@@ -51,11 +50,7 @@ pub fn config_reference() -> String {
 }
 
 fn schema<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|settings| {
-        settings.inline_subschemas = true;
-        settings.meta_schema = None;
-    });
-    settings.into_generator().into_root_schema_for::<T>().to_value()
+    switchyard_libsy::algorithms::schema::<T>().to_value()
 }
 
 fn route_schema(kind: &TableSchema) -> Value {

@@ -6,8 +6,7 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::Serialize;
-
-const LEAST_LIKENESS: f64 = 0.6;
+use switchyard_libsy::algorithms::suggestion;
 
 /// Why a config cannot be used. Its `Display` shows every mistake in its line, and it serializes
 /// as a list of objects with `message`, and perhaps `line` and `hint`.
@@ -39,6 +38,7 @@ impl fmt::Debug for ConfigReport {
 
 impl ConfigReport {
     /// What `Display` shows, with a terminal's colours.
+    #[doc(hidden)]
     pub fn coloured(&self) -> &str {
         &self.coloured
     }
@@ -78,11 +78,13 @@ impl Mistakes {
         name: &str,
         known: impl Iterator<Item = &'a str>,
     ) {
-        self.add(
-            span,
-            format!("there is no {what} `{name}`"),
-            Some(nearest(name, known.collect())),
-        );
+        let known: Vec<_> = known.collect();
+        let hint = if known.is_empty() {
+            "the file defines none".into()
+        } else {
+            suggestion(name, &known)
+        };
+        self.add(span, format!("there is no {what} `{name}`"), Some(hint));
     }
 
     pub(super) fn check(&mut self, text: &str, path: &Path) -> Result<(), ConfigReport> {
@@ -106,19 +108,6 @@ impl Mistakes {
             Finding { message, line: Some(breaks + 1), hint }
         });
         Err(ConfigReport { plain, coloured, findings: findings.collect() })
-    }
-}
-
-fn nearest(name: &str, known: Vec<&str>) -> String {
-    let likeness = |other: &str| {
-        strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase())
-    };
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(best) if likeness(best) >= LEAST_LIKENESS || best.starts_with(name) => {
-            format!("did you mean `{best}`?")
-        }
-        Some(_) => format!("use one of `{}`", known.join("`, `")),
-        None => "the file defines none".to_owned(),
     }
 }
 

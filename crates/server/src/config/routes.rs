@@ -11,7 +11,7 @@ use switchyard_protocol::ModelId;
 use super::keys::{LowBudget, OwnAlgorithmKeys};
 use super::loader::{Entries, find};
 use super::report::Mistakes;
-use super::table::{Table, keys_of};
+use super::table::{Table, keys_of, misplaced};
 use super::{Loader, RouteKeys};
 use crate::Route;
 
@@ -161,11 +161,9 @@ fn built_in(
     let configured = algorithms::from_table_in(folder, table.deserializer(), &host_keys)
         .map_err(|errors| {
             for error in errors.all() {
-                mistakes.add(
-                    table.span_of(error.path()),
-                    error.message(),
-                    error.hint().map(str::to_owned),
-                );
+                let hint = error.path().last().and_then(|key| misplaced(key));
+                let hint = hint.or(error.hint().map(str::to_owned));
+                mistakes.add(table.span_of(error.path()), error.message(), hint);
             }
         })
         .ok()?;

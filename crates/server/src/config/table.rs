@@ -8,6 +8,7 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
+use super::keys::FileKeys;
 use super::report::Mistakes;
 
 #[derive(Clone)]
@@ -31,8 +32,12 @@ impl<'i> Table<'i> {
                     .lines()
                     .next()
                     .is_some_and(|rest| rest.contains(['“', '”', '‘', '’']));
-                let hint = has_curly_quotes.then(|| "use straight quotes: \" or '".to_owned());
-                mistakes.add(span, error.message(), hint);
+                let hint = match error.message() {
+                    _ if has_curly_quotes => Some("use straight quotes: \" or '"),
+                    "duplicate key" => Some("this name is defined above too; remove or rename one"),
+                    _ => None,
+                };
+                mistakes.add(span, error.message(), hint.map(str::to_owned));
             }
         }
         Self { name: String::new(), span: 0..0, entries: entries.into_inner() }
@@ -120,7 +125,12 @@ impl<'i> Table<'i> {
                 .find(|(name, value)| name.span() == span || holds(value, &span));
             let key = key.map(|(name, _)| name.get_ref().to_string());
             if message.starts_with("unknown field") {
-                mistakes.unknown(span, "key", first_quoted, quoted);
+                match misplaced(first_quoted) {
+                    None => mistakes.unknown(span, "key", first_quoted, quoted),
+                    hint => {
+                        mistakes.add(span, format!("there is no key `{first_quoted}` here"), hint)
+                    }
+                }
             } else if message.starts_with("unknown variant") {
                 mistakes.unknown(span, "choice", first_quoted, quoted);
             } else {
@@ -149,6 +159,13 @@ pub(super) fn keys_of<T: JsonSchema>() -> Vec<String> {
         .into_iter()
         .flat_map(|keys| keys.keys().cloned())
         .collect()
+}
+
+/// Advice for a key of the whole file that was added at its end, and so fell into the last table.
+pub(super) fn misplaced(key: &str) -> Option<String> {
+    let schema = schemars::schema_for!(FileKeys);
+    let is_value = !schema.get("properties")?.get(key)?["type"].to_string().contains("object");
+    is_value.then(|| "move it above the first table".to_owned())
 }
 
 fn holds(value: &Spanned<DeValue<'_>>, span: &Range<usize>) -> bool {

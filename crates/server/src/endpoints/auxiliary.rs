@@ -45,10 +45,15 @@ pub(super) async fn relay(
 ) -> Result<Response, LlmError> {
     let (head, body) = request.into_parts();
     let Some(provider) = &config.fallback_client else {
-        let message = format!(
-            "nothing is served at `{:.200}`; an OpenAI client's base URL ends in `/v1`, and an Anthropic client's does not",
-            head.uri.path()
-        );
+        let path = head.uri.path();
+        let hint = match path.strip_prefix("/v1/") {
+            _ if path == "/" => "the dashboard is at `/ui`",
+            Some(rest) if !rest.starts_with("v1/") => {
+                "a `fallback_client` in the config would be passed such paths"
+            }
+            _ => "an OpenAI client's base URL ends in `/v1`, and an Anthropic client's does not",
+        };
+        let message = format!("nothing is served at `{path:.200}`; {hint}");
         return Err(LlmError::new(ErrorKind::NotFound, message).with_code("endpoint_not_found"));
     };
     let body = gateway.shared.in_flight.read(body, &config.server).await?;

@@ -1,12 +1,12 @@
 //! Hashes of the parts of a prompt, by which two turns are compared without keeping their text.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::mem::discriminant;
 
+use foldhash::quality::{FixedState, FoldHasher};
 use switchyard_protocol::{
     Block, BlockKind, Continuation, LlmRequest, MediaSource, Message, Role, Text, Tool,
 };
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// Several times what fits into the largest windows. Later messages are not compared.
 const MOST_MESSAGES: usize = 16_384;
@@ -30,10 +30,14 @@ impl Fingerprint {
         // A deferred tool is no part of the prompt until a message refers to it.
         let tools = request.tools.iter().filter(|tool| !tool.deferred);
         Self {
-            tools: tools.fold(Digest(0), Digest::tool).0,
-            instructions: instructions.fold(Digest(0), Digest::block).0,
-            settings: xxh3_64(&serde_json::to_vec(&request.reasoning).unwrap_or_default()),
-            messages: messages.iter().take(MOST_MESSAGES).map(message).collect(),
+            tools: digest(tools, add_tool),
+            instructions: digest(instructions, add_block),
+            settings: hash(serde_json::to_vec(&request.reasoning).ok()),
+            messages: messages
+                .iter()
+                .take(MOST_MESSAGES)
+                .map(|message| digest([message], add_message))
+                .collect(),
             has_history: is_continued
                 || messages.iter().any(|message| message.role == Role::Assistant),
         }
@@ -45,70 +49,61 @@ impl Fingerprint {
     }
 }
 
-fn message(message: &Message) -> u64 {
-    message.content.iter().fold(Digest(0).value(message.role), Digest::block).0
+pub(super) fn hash(value: impl Hash) -> u64 {
+    FixedState::default().hash_one(value)
 }
 
-/// A chain of hashes. Text goes in as it was received, so nothing is unescaped or copied.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Digest(u64);
+fn digest<T>(parts: impl IntoIterator<Item = T>, add: fn(&mut FoldHasher<'_>, T)) -> u64 {
+    let mut state = FixedState::default().build_hasher();
+    parts.into_iter().for_each(|part| add(&mut state, part));
+    state.finish()
+}
 
-impl Digest {
-    pub(super) fn value(mut self, value: impl Hash) -> Self {
-        value.hash(&mut self);
-        self
-    }
+fn add_message(state: &mut FoldHasher<'_>, message: &Message) {
+    message.role.hash(state);
+    message.content.iter().for_each(|block| add_block(state, block));
+}
 
-    fn bytes(self, bytes: &[u8]) -> Self {
-        // With a seed, each long input would first have a secret derived for it.
-        Self(xxh3_64_with_seed(&xxh3_64(bytes).to_le_bytes(), self.0))
-    }
+/// Text goes in as it was received, so nothing is unescaped or copied.
+fn add_text(state: &mut FoldHasher<'_>, text: &Text) {
+    state.write(text.escaped());
+}
 
-    fn text(self, text: &Text) -> Self {
-        self.bytes(text.escaped())
-    }
+fn add_tool(state: &mut FoldHasher<'_>, tool: &Tool) {
+    let grammar = tool.grammar.as_ref().map(|grammar| &grammar.definition);
+    [&tool.name]
+        .into_iter()
+        .chain(&tool.description)
+        .chain(grammar)
+        .for_each(|text| add_text(state, text));
+    tool.parameters.iter().for_each(|schema| state.write(schema.as_bytes()));
+    tool.tools.iter().for_each(|tool| add_tool(state, tool));
+}
 
-    fn tool(self, tool: &Tool) -> Self {
-        let described = tool.description.iter().fold(self.text(&tool.name), Self::text);
-        let schema = tool.parameters.as_ref().map(|schema| schema.as_bytes());
-        let grammar = tool.grammar.as_ref().map(|grammar| grammar.definition.escaped());
-        let whole = schema.into_iter().chain(grammar).fold(described, Self::bytes);
-        tool.tools.iter().fold(whole, Self::tool)
-    }
-
-    fn block(self, block: &Block) -> Self {
-        let digest = self.value(discriminant(&block.kind));
-        match &block.kind {
-            BlockKind::Text(text)
-            | BlockKind::Refusal(text)
-            | BlockKind::Reasoning(text)
-            | BlockKind::ToolReference(text) => digest.text(text),
-            BlockKind::Image(media) | BlockKind::Document(media) | BlockKind::Audio(media) => {
-                match &media.source {
-                    MediaSource::Base64(text)
-                    | MediaSource::Url(text)
-                    | MediaSource::FileId(text) => digest.text(text),
-                    _ => digest,
-                }
+fn add_block(state: &mut FoldHasher<'_>, block: &Block) {
+    discriminant(&block.kind).hash(state);
+    match &block.kind {
+        BlockKind::Text(text)
+        | BlockKind::Refusal(text)
+        | BlockKind::Reasoning(text)
+        | BlockKind::ToolReference(text) => add_text(state, text),
+        BlockKind::Image(media) | BlockKind::Document(media) | BlockKind::Audio(media) => {
+            if let MediaSource::Base64(text) | MediaSource::Url(text) | MediaSource::FileId(text) =
+                &media.source
+            {
+                add_text(state, text);
             }
-            BlockKind::ToolCall(call) => {
-                digest.text(&call.id).text(&call.name).bytes(call.arguments.as_written())
-            }
-            BlockKind::ToolResult(result) => {
-                result.content.iter().fold(digest.text(&result.call_id), Self::block)
-            }
-            BlockKind::Opaque(opaque) => digest.bytes(opaque.raw().as_bytes()),
-            _ => digest,
         }
-    }
-}
-
-impl Hasher for Digest {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 = xxh3_64_with_seed(bytes, self.0);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
+        BlockKind::ToolCall(call) => {
+            add_text(state, &call.id);
+            add_text(state, &call.name);
+            state.write(call.arguments.as_written());
+        }
+        BlockKind::ToolResult(result) => {
+            add_text(state, &result.call_id);
+            result.content.iter().for_each(|inner| add_block(state, inner));
+        }
+        BlockKind::Opaque(opaque) => state.write(opaque.raw().as_bytes()),
+        _ => {}
     }
 }

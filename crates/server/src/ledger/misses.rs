@@ -1,22 +1,21 @@
 //! Says why a call read less from the prompt cache than the turn before it had left there.
 
-use std::hash::Hasher;
 use std::sync::Arc;
 
 use quick_cache::Weighter;
 use quick_cache::unsync::Cache;
+use switchyard_libsy::Price;
 use switchyard_llm_client::Upstream;
 use switchyard_protocol::{ModelId, Usage};
 
-use super::fingerprint::{Digest, Fingerprint};
+use super::fingerprint::{Fingerprint, hash};
 use super::tab::Call;
 
 /// Providers cache no shorter prompt, so less than this is never missed.
 const LEAST_CACHED_TOKENS: u64 = 1024;
 /// A call has missed if it lost at least one part in this many of what it could have read.
 const MISSED_PART: u64 = 5;
-/// How long Anthropic and OpenAI keep an idle prompt, unless they are asked for more.
-const CACHE_LIFETIME_MS: i64 = 5 * 60_000;
+const CACHE_LIFETIME_MS: i64 = Price::CACHE_LIFETIME.as_millis() as i64;
 /// An agent asks for titles and summaries under its conversation's id.
 const THREADS_PER_CONVERSATION: usize = 4;
 const MEMORY_BYTES: u64 = 16 << 20;
@@ -106,8 +105,7 @@ impl Explainer {
         }
         // Without an id, a conversation is known by its first message.
         let opening = prompt.messages.first().filter(|_| !is_named);
-        let owner = (&turn.key, &turn.conversation, &turn.agent, opening);
-        let owner = Digest::default().value(owner).finish();
+        let owner = hash((&turn.key, &turn.conversation, &turn.agent, opening));
         let mut threads = self.conversations.remove(&owner).unwrap_or_default().1;
 
         let mut now = Thread {

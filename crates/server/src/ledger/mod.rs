@@ -83,6 +83,7 @@ impl Ledger {
     }
 
     /// Dates calls by `clock`.
+    #[doc(hidden)]
     pub fn with_clock(self, clock: Arc<dyn Clock>) -> Self {
         Self { clock, ..self }
     }

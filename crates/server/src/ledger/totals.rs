@@ -39,6 +39,7 @@ macro_rules! sums {
 
         impl UsageTotals {
             /// The names of the fields, in the order in which they are serialized.
+            #[doc(hidden)]
             pub const NAMES: &[&str] = &[$(stringify!($name)),*];
 
             pub(super) fn add(&mut self, other: &Self) {

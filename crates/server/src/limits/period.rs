@@ -19,6 +19,15 @@ pub(crate) enum Period {
 }
 
 impl Period {
+    /// The most whole days that it can reach back.
+    pub(crate) fn past_days(self) -> u32 {
+        match self {
+            Self::Day => 0,
+            Self::Week => 6,
+            Self::Month => 30,
+        }
+    }
+
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Day => "day",

@@ -140,6 +140,19 @@ async fn tokens_are_counted_where_they_can_be_and_otherwise_estimated() {
 }
 
 #[tokio::test]
+async fn a_count_includes_the_system_prompt_of_the_target() {
+    let provider = Provider::start(|_, request| {
+        (200, json!({"input_tokens": request["system"].to_string().matches("Be brief").count()}))
+    })
+    .await;
+    let config =
+        config("anthropic_messages", &provider.url(), "targets.t.system_prompt = 'Be brief'");
+    let request = json!({"model": "main", "messages": hi("")["messages"]});
+    let reply = Running::start(&config).post("/v1/messages/count_tokens", &request).await;
+    assert_eq!(reply.json["input_tokens"], 1);
+}
+
+#[tokio::test]
 async fn compaction_needs_a_responses_target() {
     let provider =
         Provider::start(|head, request| (200, json!([head.uri.path(), request["model"]]))).await;

@@ -2,7 +2,7 @@
 
 use switchyard_protocol::{BlockKind, CacheMarker, LlmRequest};
 
-use super::{Adapter, block_lists};
+use super::{Adapter, are_plain, block_lists};
 
 impl Adapter<'_> {
     pub(super) fn fit_cache_markers(&mut self, request: &mut LlmRequest) {
@@ -21,7 +21,8 @@ impl Adapter<'_> {
             _ => lost |= marker.take().is_some(),
         };
         let on_tools = self.rules.cache_markers_on_tools;
-        for block in block_lists(request).rev().flat_map(|blocks| blocks.iter_mut().rev()) {
+        let lists = block_lists(request).filter(|blocks| !are_plain(blocks));
+        for block in lists.rev().flat_map(|blocks| blocks.iter_mut().rev()) {
             match &mut block.kind {
                 BlockKind::ToolResult(result) => {
                     if let Some(last) = result.content.last_mut().filter(|_| !on_tools) {

@@ -4,10 +4,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use switchyard_protocol::json::Writer;
 use switchyard_protocol::{
-    Block, BlockKind, LlmError, LlmRequest, Media, MediaSource, Text, ToolCall, ToolResult,
+    Block, BlockKind, CallKind, LlmError, LlmRequest, Media, MediaSource, Text, ToolCall,
+    ToolResult,
 };
 
-use super::{Adapter, block_lists, framed};
+use super::{Adapter, are_plain, block_lists, framed};
 use crate::formats::PDF;
 use crate::profile::Documents;
 
@@ -34,7 +35,12 @@ impl Adapter<'_> {
                 self.emulated("speaker_name");
             }
         }
-        block_lists(request).try_for_each(|blocks| self.fit_blocks(blocks))?;
+        let parses_arguments = self.translating && self.rules.object_schemas;
+        let has_calls =
+            |blocks: &[Block]| blocks.iter().any(|block| block.as_tool_call().is_some());
+        block_lists(request)
+            .filter(|blocks| !are_plain(blocks) || (parses_arguments && has_calls(blocks)))
+            .try_for_each(|blocks| self.fit_blocks(blocks))?;
         request
             .instruction
             .take_if(|opening| opening.content.is_empty() && opening.extensions.is_none());
@@ -76,7 +82,7 @@ impl Adapter<'_> {
     }
 
     fn fit_arguments(&mut self, call: &mut ToolCall) {
-        if call.kind != switchyard_protocol::CallKind::Function {
+        if call.kind != CallKind::Function {
             return;
         }
         if call.arguments.is_absent() {

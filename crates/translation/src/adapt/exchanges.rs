@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::mem::take;
 
-use switchyard_protocol::{Block, BlockKind, Message, Role, Text, ToolResult};
+use switchyard_protocol::{Block, BlockKind, Blocks, Message, Role, Text, ToolResult};
 
 use super::{Adapter, framed};
 use crate::call_id::{CallIds, UsedIds};
@@ -40,45 +40,22 @@ impl Adapter<'_> {
     fn close_turn(&mut self, span: &mut Vec<Message>, out: &mut Vec<Message>) {
         if let Some(turn) = out.last_mut() {
             // Providers refuse reasoning that led to nothing.
-            while turn.content.pop_if(|block| block.as_reasoning().is_some()).is_some() {
+            while turn.content.last().is_some_and(|block| block.as_reasoning().is_some()) {
+                turn.content.pop();
                 self.dropped("reasoning");
             }
         }
         out.pop_if(|turn| turn.content.is_empty());
 
-        let calls = out
-            .last()
-            .filter(|turn| turn.role == Role::Assistant)
-            .into_iter()
-            .flat_map(Message::tool_calls);
-        let mut open = OpenCalls::new(calls.map(|call| &call.id));
-        let mut results = Vec::with_capacity(open.ids.len());
+        let turn = out.last().filter(|turn| turn.role == Role::Assistant);
+        let mut open =
+            OpenCalls::new(turn.into_iter().flat_map(Message::tool_calls).map(|call| &call.id));
+        let mut results = Blocks::default();
         for message in span
             .iter_mut()
             .filter(|message| message.content.iter().any(|block| block.as_tool_result().is_some()))
         {
-            for block in take(&mut message.content) {
-                match block.kind {
-                    BlockKind::ToolResult(ref result) if open.answer(&result.call_id) => {
-                        results.push(block)
-                    }
-                    BlockKind::ToolResult(orphan) => {
-                        message.content.push(Block::text(framed(
-                            "Output of the tool call ",
-                            &orphan.call_id,
-                            ":",
-                        )));
-                        message.content.extend(
-                            orphan
-                                .content
-                                .into_iter()
-                                .filter(|inner| !matches!(inner.kind, BlockKind::ToolReference(_))),
-                        );
-                        self.emulated("unpaired_result");
-                    }
-                    _ => message.content.push(block),
-                }
-            }
+            self.take_results(&mut message.content, &mut open, &mut results);
             // Marks a message that held nothing else, so that it is not taken for an empty turn.
             message.role = if message.content.is_empty() { Role::Tool } else { Role::User };
         }
@@ -94,10 +71,10 @@ impl Adapter<'_> {
             self.repaired("missing_result");
         }
 
-        let attachments = if self.rules.media_in_results {
-            Vec::new()
-        } else {
-            self.take_attachments(&mut results)
+        let has_attachments = results.iter().filter_map(Block::as_tool_result).any(has_attachment);
+        let attachments = match has_attachments && !self.rules.media_in_results {
+            true => self.take_attachments(&mut results).into(),
+            false => Blocks::default(),
         };
         let groups = [(Role::Tool, results), (Role::User, attachments)];
         out.extend(
@@ -112,11 +89,44 @@ impl Adapter<'_> {
         );
     }
 
+    /// Moves the results of open calls from `content` to `results`. Any other result becomes text.
+    fn take_results(
+        &mut self,
+        content: &mut Blocks,
+        open: &mut OpenCalls<'_>,
+        results: &mut Blocks,
+    ) {
+        let mut answers =
+            |block: &Block| block.as_tool_result().is_some_and(|it| open.answer(&it.call_id));
+        let leading = content.iter().take_while(|block| answers(block)).count();
+        if leading == content.len() && results.is_empty() {
+            *results = take(content);
+        }
+        for (place, block) in take(content).into_iter().enumerate() {
+            match block.kind {
+                _ if place < leading || answers(&block) => results.push(block),
+                BlockKind::ToolResult(orphan) => {
+                    content.push(Block::text(framed(
+                        "Output of the tool call ",
+                        &orphan.call_id,
+                        ":",
+                    )));
+                    let said = orphan.content.into_iter();
+                    content.extend(
+                        said.filter(|inner| !matches!(inner.kind, BlockKind::ToolReference(_))),
+                    );
+                    self.emulated("unpaired_result");
+                }
+                _ => content.push(block),
+            }
+        }
+    }
+
     fn take_attachments(&mut self, results: &mut [Block]) -> Vec<Block> {
         let mut attachments = Vec::new();
         for block in results {
             let BlockKind::ToolResult(result) = &mut block.kind else { continue };
-            if result.content.iter().any(|inner| inner.as_text().is_none()) {
+            if has_attachment(result) {
                 attachments.push(Block::text(framed(
                     "Attached to the result of the tool call ",
                     &result.call_id,
@@ -147,6 +157,9 @@ impl Adapter<'_> {
                 sent.clear();
             }
             let changes = substitutes.iter().any(Option::is_some);
+            if !changes && sent.is_empty() {
+                continue;
+            }
             let mut substitutes = substitutes.into_iter();
             for block in &mut message.content {
                 match &mut block.kind {
@@ -171,26 +184,30 @@ impl Adapter<'_> {
     }
 }
 
-/// The ids of one turn's calls that still lack a result.
-struct OpenCalls {
-    /// Sorted, so that a turn with very many calls stays cheap. Each has its number of calls.
-    ids: Vec<(Text, usize)>,
+fn has_attachment(result: &ToolResult) -> bool {
+    result.content.iter().any(|inner| inner.as_text().is_none())
 }
 
-impl OpenCalls {
-    fn new<'a>(ids: impl Iterator<Item = &'a Text>) -> Self {
-        let mut ids: Vec<_> = ids.map(|id| (id.clone(), 1)).collect();
-        ids.sort_by(|a, b| a.0.escaped().cmp(b.0.escaped()));
+/// The ids of one turn's calls that still lack a result.
+struct OpenCalls<'a> {
+    /// Sorted, so that a turn with very many calls stays cheap. Each has its number of calls.
+    ids: Vec<(&'a [u8], usize)>,
+}
+
+impl<'a> OpenCalls<'a> {
+    fn new(ids: impl Iterator<Item = &'a Text>) -> Self {
+        let mut ids: Vec<_> = ids.map(|id| (id.escaped(), 1)).collect();
+        ids.sort_unstable();
         ids.dedup_by(|repeat, first| {
-            first.1 += usize::from(repeat.0.escaped() == first.0.escaped());
-            repeat.0.escaped() == first.0.escaped()
+            first.1 += usize::from(repeat.0 == first.0);
+            repeat.0 == first.0
         });
         Self { ids }
     }
 
     /// Notes a result, and returns whether a call was waiting for it.
     fn answer(&mut self, id: &Text) -> bool {
-        let place = self.ids.binary_search_by(|(open, _)| open.escaped().cmp(id.escaped()));
+        let place = self.ids.binary_search_by_key(&id.escaped(), |(open, _)| open);
         let waiting =
             place.ok().map(|place| &mut self.ids[place].1).filter(|waiting| **waiting > 0);
         waiting.map(|waiting| *waiting -= 1).is_some()

@@ -6,7 +6,7 @@ use switchyard_protocol::{
     Block, BlockKind, CacheMarker, LlmError, LlmRequest, ProviderExtensions, Text, Tool,
 };
 
-use super::{Adapter, block_lists};
+use super::{Adapter, are_plain, block_lists};
 use crate::{Action, Weight};
 
 const HELD_ELSEWHERE: &str = "does not hold what it refers to, and neither does this gateway";
@@ -34,7 +34,9 @@ impl Adapter<'_> {
             .chain(opening)
             .chain(messages)
             .for_each(|members| self.remove_members(members));
-        block_lists(request).try_for_each(|blocks| self.remove_from_blocks(blocks))
+        block_lists(request)
+            .filter(|blocks| !are_plain(blocks))
+            .try_for_each(|blocks| self.remove_from_blocks(blocks))
     }
 
     pub(super) fn remove_from_tool(&mut self, tool: &mut Tool) {

@@ -4,7 +4,7 @@ use std::mem::take;
 
 use switchyard_protocol::{Block, BlockKind, LlmRequest, Message, Role, Signature, Text};
 
-use super::Adapter;
+use super::{Adapter, are_plain};
 use crate::context::MINT_MARK;
 use crate::envelope::{Envelope, Position};
 use crate::profile::ReasoningHistory;
@@ -23,7 +23,7 @@ impl Adapter<'_> {
     pub(super) fn open_reasoning(&mut self, request: &mut LlmRequest) {
         // Backwards, because a reset applies to everything before it.
         let mut rejected = self.target.reset_reasoning;
-        for message in request.messages.iter_mut().rev() {
+        for message in request.messages.iter_mut().rev().filter(|it| !are_plain(&it.content)) {
             if self.translating {
                 message
                     .content
@@ -161,8 +161,10 @@ impl Adapter<'_> {
         if !needs_text && self.rules.placeholder_signature.is_none() {
             return;
         }
-        for message in request.messages.iter_mut().filter(|message| message.role == Role::Assistant)
-        {
+        let calls = |message: &&mut Message| {
+            message.role == Role::Assistant && message.tool_calls().next().is_some()
+        };
+        for message in request.messages.iter_mut().filter(calls) {
             let Some(first_call) =
                 message.content.iter_mut().find(|block| block.as_tool_call().is_some())
             else {

@@ -1,8 +1,8 @@
 //! Offers every tool in a form that the target has, and rewrites earlier calls to match.
 
-use std::collections::{HashMap, HashSet};
 use std::mem::take;
 
+use foldhash::{HashMap, HashSet};
 use switchyard_protocol::json::{TextBuilder, Writer};
 use switchyard_protocol::{
     Block, BlockKind, CallKind, LlmError, LlmRequest, SettingsChange, Text, Tool, ToolCall,
@@ -10,7 +10,7 @@ use switchyard_protocol::{
 };
 
 use super::tool_names::CallerName;
-use super::{Adapter, framed};
+use super::{Adapter, are_plain, framed};
 use crate::Action;
 use crate::formats::FREEFORM_ARGUMENT;
 
@@ -42,6 +42,13 @@ impl Offer {
         };
         plain.or_else(in_namespace).map_or(name, |(sent, _)| sent).clone()
     }
+
+    /// Whether the tool `name` is offered, not deferred, and spelled just so.
+    fn shows_as_is(&self, name: &Text) -> bool {
+        let place = self.places.get(&CallerName { namespace: None, name: name.clone() });
+        let tool = place.and_then(|(_, place)| self.tools[*place].as_ref());
+        tool.is_some_and(|tool| tool.name.escaped() == name.escaped() && !tool.deferred)
+    }
 }
 
 impl Adapter<'_> {
@@ -52,7 +59,11 @@ impl Adapter<'_> {
         }
         let mut messages = take(&mut request.messages);
         for message in &mut messages {
-            self.follow_blocks(&mut message.content, false, request, &mut offer)?;
+            if !are_plain(&message.content)
+                || !message.tool_calls().all(|call| offer.shows_as_is(&call.name))
+            {
+                self.follow_blocks(&mut message.content, false, request, &mut offer)?;
+            }
         }
         request.messages = messages;
 

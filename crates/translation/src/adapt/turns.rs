@@ -130,7 +130,7 @@ impl Adapter<'_> {
     }
 
     fn as_user_text(&mut self, message: Message) -> Option<Message> {
-        let mut content = message.content;
+        let mut content = Vec::from(message.content);
         for block in &mut content {
             if let BlockKind::Text(text) = &mut block.kind {
                 *text = framed("<system-instructions>\n", text, "\n</system-instructions>");

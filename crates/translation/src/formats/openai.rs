@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use switchyard_protocol::json::{JsonError, Node, ToJson, Writer};
+use switchyard_protocol::json::{JsonError, Node, Writer};
 use switchyard_protocol::{
     Block, CacheMarker, Citation, ErrorKind, FormatId, Grammar, LlmError, Media, MediaSource,
     OutputFormat, RawJson, Role, SamplingParams, ServiceParams, ServiceTier, Text, Tool,
@@ -70,20 +70,15 @@ pub(super) fn read_url(url: Text) -> Box<Media> {
 }
 
 /// The URL of media, which for inline contents is a data URL.
-pub(super) struct Url<'a>(pub &'a Media);
-
-impl ToJson for Url<'_> {
-    fn write_json(&self, out: &mut Vec<u8>) {
-        match (&self.0.source, &self.0.media_type) {
-            (MediaSource::Base64(data), Some(media_type)) => {
-                let parts = [b"\"data:", media_type.escaped(), b";base64,", data.escaped(), b"\""];
-                parts.into_iter().for_each(|part| out.extend_from_slice(part));
-            }
-            (MediaSource::Base64(text) | MediaSource::Url(text) | MediaSource::FileId(text), _) => {
-                text.write_json(out)
-            }
-            _ => ().write_json(out),
+pub(super) fn url(media: &Media) -> Option<Text> {
+    match (&media.source, &media.media_type) {
+        (MediaSource::Base64(data), Some(media_type)) => {
+            Some(Text::join([&"data:".into(), media_type, &";base64,".into(), data], ""))
         }
+        (MediaSource::Base64(text) | MediaSource::Url(text) | MediaSource::FileId(text), _) => {
+            Some(text.clone())
+        }
+        _ => None,
     }
 }
 
@@ -110,7 +105,7 @@ pub(super) fn write_file(media: &Media, url_member: &'static str, out: &mut Writ
         MediaSource::FileId(_) => "file_id",
         _ => url_member,
     };
-    out.member(member, Url(media));
+    out.member(member, url(media));
     // OpenAI wants a name for inline contents, and goes by its ending.
     let is_pdf = media.media_type.as_ref().is_some_and(|media_type| *media_type == PDF);
     match &media.name {
@@ -341,7 +336,10 @@ impl Citations {
 
     #[inline]
     pub(super) fn add_text(&mut self, text: &Text) {
-        self.characters += text.to_str().chars().count() as u64;
+        self.characters += match text.escaped() {
+            ascii if ascii.iter().all(|byte| byte.is_ascii() && *byte != b'\\') => ascii.len(),
+            _ => text.to_str().chars().count(),
+        } as u64;
     }
 
     pub(super) fn add(&mut self, citation: &Citation) {

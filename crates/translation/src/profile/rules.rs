@@ -24,6 +24,7 @@ macro_rules! rules {
 
         impl Rules {
             /// Each rule's name and meaning.
+            #[doc(hidden)]
             pub const REFERENCE: &[(&str, &str)] = &[$((stringify!($name), concat!($($doc),+).trim_ascii()),)*];
         }
     };

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use switchyard_protocol::Text;
-use switchyard_protocol::json::{Document, Node, ToJson};
+use switchyard_protocol::json::{Document, Node, Writer};
 
 use super::Exchange;
 use crate::envelope::Envelope;
@@ -40,7 +40,7 @@ fn replace(payload: &Document, mut strings: Vec<(Node<'_>, Text)>) -> Option<Byt
     let (mut out, mut read) = (Vec::with_capacity(payload.bytes().len()), 0);
     for (node, text) in strings {
         out.extend_from_slice(payload.bytes().get(read..node.span().start)?);
-        text.write_json(&mut out);
+        Writer::new(&mut out).item(text);
         read = node.span().end;
     }
     out.extend_from_slice(&payload.bytes()[read..]);

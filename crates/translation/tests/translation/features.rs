@@ -21,7 +21,7 @@ fn outcome(feature: &toml::Table, caller: WireFormat, provider: WireFormat) -> &
     let request = ask(caller, serde_json::from_str::<Value>(sample.as_str().unwrap()).unwrap());
     let Ok(sent) = send(caller, &request, &target) else { return "refused" };
     let did = |action| sent.diagnostics.iter().any(|diagnostic| diagnostic.action == action);
-    let body = parse(&sent.body).to_string();
+    let body = parse(&sent.body.to_bytes()).to_string();
     let arrived = feature["marks"]
         .as_array()
         .unwrap()

@@ -22,7 +22,7 @@ fn sent(format: WireFormat, mut body: Value, target: &Target) -> Value {
     if body[conversation].is_null() {
         body[conversation] = json!([{"role": "user", "content": "Hi"}]);
     }
-    parse(&send(format, &body, target).unwrap().body)
+    parse(&send(format, &body, target).unwrap().body.to_bytes())
 }
 
 #[test]
@@ -172,7 +172,7 @@ fn of_two_members_with_one_name_the_first_leaves_nothing_behind() {
     let mut request = engine().decode_request(&RESPONSES.id(), body.into()).unwrap().llm_request;
     request.append_note("A note.");
     let sent = engine().encode_request(&request, &Target::new(RESPONSES)).unwrap();
-    assert_eq!(parse(&sent.body)["text"], json!({"format": {"type": "json_object"}}));
+    assert_eq!(parse(&sent.body.to_bytes())["text"], json!({"format": {"type": "json_object"}}));
 }
 
 #[test]
@@ -194,4 +194,23 @@ fn attachments_go_where_the_target_takes_them() {
     let content = &body["messages"][0]["content"];
     assert_eq!((&body["system"], &content[0]["type"]), (&Value::Null, &json!("image")));
     assert!(content[1]["text"].as_str().unwrap().contains("a,b"), "{body}");
+}
+
+#[test]
+fn a_forced_web_search_names_the_tool_as_the_target_does() {
+    for kind in ["web_search", "web_search_preview", "web_search_preview_2025_03_11"] {
+        let body = json!({"tools": [{"type": kind}], "tool_choice": {"type": kind}});
+        let sent = sent(RESPONSES, body, &target(MESSAGES, "anthropic", "claude-haiku-4-5"));
+        assert_eq!(sent["tools"][0]["name"], "web_search");
+        assert_eq!(sent["tool_choice"], json!({"type": "tool", "name": "web_search"}));
+    }
+}
+
+#[test]
+fn a_caller_with_legacy_functions_asks_for_one_call_at_a_time() {
+    let body = json!({"functions": [{"name": "look", "parameters": {"type": "object"}}]});
+    let to = |format| sent(CHAT, body.clone(), &Target::new(format));
+    assert_eq!(to(RESPONSES)["parallel_tool_calls"], false);
+    assert_eq!(to(MESSAGES)["tool_choice"]["disable_parallel_tool_use"], true);
+    assert_eq!(to(CHAT).get("parallel_tool_calls"), None);
 }

@@ -69,7 +69,10 @@ fn what_a_responses_provider_holds_pins_the_request_to_it() {
 #[test]
 fn an_unknown_reference_goes_only_to_a_responses_provider() {
     let body = json!({"input": "More", "previous_response_id": "resp_unknown"});
-    assert_eq!(parse(&send(RESPONSES, &body, &Target::new(RESPONSES)).unwrap().body), body);
+    assert_eq!(
+        parse(&send(RESPONSES, &body, &Target::new(RESPONSES)).unwrap().body.to_bytes()),
+        body
+    );
     let error = send(RESPONSES, &body, &Target::new(CHAT)).unwrap_err();
     assert_eq!(
         (error.kind(), error.param()),

@@ -8,7 +8,7 @@ use crate::gateway::*;
 use crate::streams::ask;
 
 fn sent(caller: WireFormat, more: Value, target: &Target) -> Value {
-    parse(&send(caller, &ask(caller, more), target).unwrap().body)
+    parse(&send(caller, &ask(caller, more), target).unwrap().body.to_bytes())
 }
 
 #[test]
@@ -56,9 +56,9 @@ fn a_known_server_gets_its_own_format_unchanged_unless_it_would_refuse_it() {
             engine().decode_request(&format.id(), spelled.clone().into()).unwrap().llm_request;
         let sent = engine().encode_request(&request, &target(format, profile, model)).unwrap();
         match ["o3", "gpt-5.6"].contains(&model) {
-            true => assert_eq!(parse(&sent.body)["max_completion_tokens"], 9),
+            true => assert_eq!(parse(&sent.body.to_bytes())["max_completion_tokens"], 9),
             false => assert_eq!(
-                sent.body,
+                sent.body.to_bytes(),
                 spelled.replace("\"m\"", &format!("\"{model}\"")),
                 "{profile}"
             ),
@@ -122,7 +122,7 @@ fn a_model_that_binds_reasoning_is_asked_to_drop_what_no_longer_fits() {
     let sent = send(CHAT, &ask(CHAT, json!({})), &target(MESSAGES, "anthropic", "claude-opus-5-5"))
         .unwrap();
     assert_eq!(
-        parse(&sent.body)["thinking"]["block_binding"]["prefix_mismatch_behavior"],
+        parse(&sent.body.to_bytes())["thinking"]["block_binding"]["prefix_mismatch_behavior"],
         "drop_block"
     );
     assert!(
@@ -192,7 +192,7 @@ fn tools_that_codex_found_are_deferred_for_claude_and_offered_to_others() {
     );
 
     let encoded = send(RESPONSES, &ask(RESPONSES, more), &Target::new(CHAT)).unwrap();
-    assert_eq!(parse(&encoded.body)["tools"][1]["function"]["name"], "mail__send");
+    assert_eq!(parse(&encoded.body.to_bytes())["tools"][1]["function"]["name"], "mail__send");
     let reply = crate::replies::Reply {
         calls: vec![("b".into(), "tool_search".into(), json!({"query": "wiki"}))],
         ..Default::default()
@@ -215,7 +215,7 @@ fn a_caller_of_legacy_functions_is_answered_in_that_shape() {
         ],
     });
     let encoded = send(CHAT, &ask(CHAT, more), &Target::new(MESSAGES)).unwrap();
-    let body = parse(&encoded.body);
+    let body = parse(&encoded.body.to_bytes());
     assert_eq!(
         body["messages"][1]["content"][0]["id"],
         body["messages"][2]["content"][0]["tool_use_id"]

@@ -32,7 +32,7 @@ fn an_untouched_request_keeps_its_bytes_but_for_the_model() {
             let sent = engine()
                 .encode_request(&request.llm_request.clone(), &target(format, "generic", "small"))
                 .unwrap();
-            assert_eq!(sent.body, body.replace("\"auto\"", "\"small\""));
+            assert_eq!(sent.body.to_bytes(), body.replace("\"auto\"", "\"small\""));
             assert!(sent.diagnostics.is_empty());
         }
     });
@@ -72,7 +72,13 @@ fn an_edit_shows_and_loses_nothing_else() {
                 &mut tool["description"]
             }) = "Edited.".into();
             assert_eq!(
-                parse(&engine().encode_request(&request, &Target::new(format)).unwrap().body),
+                parse(
+                    &engine()
+                        .encode_request(&request, &Target::new(format))
+                        .unwrap()
+                        .body
+                        .to_bytes()
+                ),
                 expected
             );
         }
@@ -87,8 +93,9 @@ fn a_note_leaves_every_earlier_message_as_it_was() {
             let body = conversation.spell(format);
             let mut request = decode(format, &body);
             request.append_note("A note.");
-            let sent =
-                parse(&engine().encode_request(&request, &Target::new(format)).unwrap().body);
+            let sent = parse(
+                &engine().encode_request(&request, &Target::new(format)).unwrap().body.to_bytes(),
+            );
             let earlier = history(&body).len() - 1;
             assert_eq!(history(&sent)[..earlier], history(&body)[..earlier]);
             assert!(history(&sent).last().unwrap().to_string().contains("A note."));
@@ -122,7 +129,8 @@ fn every_profile_gets_a_request_that_it_accepts_with_nothing_lost_or_leaked() {
             for (format, profile, target) in targets.iter().filter(|(format, ..)| *format != caller)
             {
                 let sent = engine().encode_request(&request, target).unwrap();
-                let (body, text) = (parse(&sent.body), str::from_utf8(&sent.body).unwrap());
+                let bytes = sent.body.to_bytes();
+                let (body, text) = (parse(&bytes), str::from_utf8(&bytes).unwrap());
                 assert_accepted(*format, profile, &body);
 
                 assert!(!text.contains(VENDOR) && !text.contains("\"ttl\""), "{text}");
@@ -189,11 +197,19 @@ fn adding_a_round_changes_nothing_that_was_sent_before() {
             for (_, profile, target) in targets.iter().filter(|(format, ..)| *format != caller) {
                 let bodies: Vec<_> = requests
                     .iter()
-                    .map(|request| engine().encode_request(request, target).unwrap().body)
+                    .map(|request| {
+                        engine().encode_request(request, target).unwrap().body.to_bytes()
+                    })
                     .collect();
                 assert_eq!(
                     bodies.last(),
-                    Some(&engine().encode_request(requests.last().unwrap(), target).unwrap().body)
+                    Some(
+                        &engine()
+                            .encode_request(requests.last().unwrap(), target)
+                            .unwrap()
+                            .body
+                            .to_bytes()
+                    )
                 );
                 for pair in bodies.windows(2) {
                     let (before, after) = (prompt(&pair[0]), prompt(&pair[1]));
@@ -232,14 +248,18 @@ fn a_repeated_model_member_cannot_name_another_model_upstream() {
     let body = r#"{"model": "dear", "messages": [], "\u006dodel": "auto"}"#;
     let request = engine().decode_request(&CHAT.id(), body.into()).unwrap().llm_request;
     let sent = engine().encode_request(&request, &target(CHAT, "generic", "small")).unwrap();
-    assert_eq!(sent.body, r#"{"model": "small", "messages": [], "\u006dodel": "small"}"#);
+    assert_eq!(
+        sent.body.to_bytes(),
+        r#"{"model": "small", "messages": [], "\u006dodel": "small"}"#
+    );
 }
 
 #[test]
 fn only_lone_halves_of_surrogate_pairs_are_replaced_for_anthropic() {
     let body = r#"{"messages": [{"role": "user", "content": "\ud83d\ude82 \ud83d. \\ud83d\uDE82 \ud83d\ud83d\ude82"}]}"#;
     let request = engine().decode_request(&CHAT.id(), body.into()).unwrap().llm_request;
-    let sent = parse(&engine().encode_request(&request, &Target::new(MESSAGES)).unwrap().body);
+    let sent =
+        parse(&engine().encode_request(&request, &Target::new(MESSAGES)).unwrap().body.to_bytes());
     assert_eq!(
         sent["messages"][0]["content"][0]["text"],
         "🚂 \u{fffd}. \\ud83d\u{fffd} \u{fffd}🚂"
@@ -266,7 +286,7 @@ fn a_target_adds_its_members_only_where_the_request_has_none() {
             ("temperature".into(), json!(1).into()),
             ("provider".into(), json!({"sort": "price"}).into()),
         ];
-        let sent = parse(&send(CHAT, &body, &target).unwrap().body);
+        let sent = parse(&send(CHAT, &body, &target).unwrap().body.to_bytes());
         assert_eq!(
             (&sent["temperature"], &sent["provider"]["sort"]),
             (&json!(0.5), &json!("price"))
@@ -280,8 +300,9 @@ fn a_counting_endpoint_gets_only_what_it_takes() {
         CHAT,
         &json!({"model": "m", "messages": [{"role": "user", "content": "Hi"}], "stream": true}),
     );
-    let sent =
-        parse(&engine().encode_count_request(&request, &Target::new(MESSAGES)).unwrap().body);
+    let sent = parse(
+        &engine().encode_count_request(&request, &Target::new(MESSAGES)).unwrap().body.to_bytes(),
+    );
     assert_eq!(sent.as_object().unwrap().keys().collect::<Vec<_>>(), ["messages", "model"]);
     let count = engine().encode_count(&RESPONSES.id(), 12).unwrap();
     assert_eq!(engine().decode_count(&RESPONSES.id(), count).unwrap(), 12);

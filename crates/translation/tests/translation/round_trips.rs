@@ -46,7 +46,7 @@ impl Session {
             .collect();
         self.pinned = engine().recall(&mut request, &found);
         let sent = engine().encode_request(&request, target).unwrap();
-        (parse(&sent.body), sent.context)
+        (parse(&sent.body.to_bytes()), sent.context)
     }
 
     /// Has `target` answer with `whole`, and returns what the caller got.

@@ -246,7 +246,7 @@ fn a_replayed_error_event_is_followed_by_the_failure_that_codex_reads() {
 #[test]
 fn usage_is_asked_for_and_withheld_from_a_chat_caller_who_did_not_ask() {
     let sent = send(CHAT, &ask(CHAT, json!({"stream_options": null})), &Target::new(CHAT)).unwrap();
-    assert_eq!(parse(&sent.body)["stream_options"], json!({"include_usage": true}));
+    assert_eq!(parse(&sent.body.to_bytes())["stream_options"], json!({"include_usage": true}));
     let mut frames = Reply::saying("Hello").frames(CHAT);
     let wire = relay(CHAT, CHAT, &[frames.concat().as_bytes()], &sent.context);
     frames.retain(|frame| !frame.contains("usage"));

@@ -15,7 +15,7 @@ use switchyard_protocol::ModelId;
 
 pub use self::error::ConfigError;
 pub(super) use self::error::{ensure, ensure_at_least, ensure_fraction, ensure_not_blank};
-pub(super) use self::shape::suggestion;
+pub use self::shape::suggestion;
 use super::noop::NoopConfig;
 use super::passthrough::PassthroughConfig;
 use super::stage::AutoConfig;
@@ -148,17 +148,14 @@ impl TargetMention {
 
 /// Builds the algorithm that a route's table describes, `type` included.
 ///
-/// `table` is any self-describing value, such as a TOML or JSON one. `host_keys` are the keys of it
-/// that the host reads itself. An error gives the [path](ConfigError::path) of its key, from which
-/// a host that keeps positions finds the line.
-pub fn from_table<'de>(
-    table: impl Deserializer<'de>,
-    host_keys: &[&str],
-) -> Result<Configured, ConfigError> {
-    from_table_in(Path::new(""), table, host_keys)
+/// `table` is any self-describing value, such as a TOML or JSON one. An error gives the
+/// [path](ConfigError::path) of its key, from which a host that keeps positions finds the line.
+pub fn from_table<'de>(table: impl Deserializer<'de>) -> Result<Configured, ConfigError> {
+    from_table_in(Path::new(""), table, &[])
 }
 
-/// Like [`from_table`], for a table whose relative paths start from `folder`.
+/// Like [`from_table`], for a table in a host's own file. Its relative paths start from `folder`,
+/// and `host_keys` are the keys of it that the host reads itself.
 pub fn from_table_in<'de>(
     folder: &Path,
     table: impl Deserializer<'de>,
@@ -242,7 +239,8 @@ impl Kind {
     }
 }
 
-fn schema<T: JsonSchema>() -> Schema {
+/// The JSON Schema of a table, without references.
+pub fn schema<T: JsonSchema>() -> Schema {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;

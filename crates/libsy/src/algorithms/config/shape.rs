@@ -46,7 +46,7 @@ pub(super) fn not_a_choice(key: &str, value: &Value, choices: &[&str]) -> Config
 }
 
 /// Advice for someone who wrote `word` where one of `choices` belongs.
-pub(crate) fn suggestion(word: &str, choices: &[&str]) -> String {
+pub fn suggestion(word: &str, choices: &[&str]) -> String {
     match nearest(word, choices) {
         Some(choice) => format!("did you mean `{choice}`?"),
         None => format!("use one of `{}`", choices.join("`, `")),
@@ -54,9 +54,13 @@ pub(crate) fn suggestion(word: &str, choices: &[&str]) -> String {
 }
 
 fn nearest<'a>(word: &str, choices: &[&'a str]) -> Option<&'a str> {
-    let word = word.to_ascii_lowercase();
-    let distances = choices.iter().map(|choice| (strsim::osa_distance(&word, choice), *choice));
-    distances.filter(|(edits, choice)| *edits <= choice.len() / 3).min().map(|(_, choice)| choice)
+    let word = word.to_lowercase();
+    let distances =
+        choices.iter().map(|choice| (strsim::osa_distance(&word, &choice.to_lowercase()), *choice));
+    let is_near = |(edits, choice): &(usize, &str)| {
+        *edits <= choice.len() / 3 || (word.len() >= 3 && choice.starts_with(&word))
+    };
+    distances.filter(is_near).min().map(|(_, choice)| choice)
 }
 
 fn unknown_key(key: &str, known: &[&str]) -> ConfigError {

@@ -19,7 +19,6 @@ use crate::memory::carrier;
 pub(super) fn request(body: Node<'_>) -> Result<LlmRequest, JsonError> {
     let mut request = LlmRequest {
         model: body.optional("model")?,
-        parallel_tool_calls: body.optional("parallel_tool_calls")?,
         sampling_params: openai::read_sampling(body)?,
         stream: body.optional("stream")?.unwrap_or(false),
         tool_choice: tool_choice(body),
@@ -27,6 +26,10 @@ pub(super) fn request(body: Node<'_>) -> Result<LlmRequest, JsonError> {
     };
     conversation(body, &mut request)?;
     let is_legacy = tools(body, &mut request.tools)?;
+
+    // The legacy reply has room for one call. What such a caller states stays an unknown member.
+    request.parallel_tool_calls =
+        if is_legacy { Some(false) } else { body.optional("parallel_tool_calls")? };
 
     let limit = first_of(body, &MAX_TOKENS);
     // llama.cpp takes -1 for no limit.

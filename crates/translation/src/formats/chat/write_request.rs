@@ -210,7 +210,8 @@ impl Style<'_> {
                 .tool_choice
                 .iter()
                 .for_each(|choice| self.tool_choice(choice, &request.tools, out));
-            out.optional("parallel_tool_calls", request.parallel_tool_calls);
+            let stated = request.parallel_tool_calls.filter(|_| !self.is_legacy);
+            out.optional("parallel_tool_calls", stated);
         }
     }
 
@@ -373,7 +374,7 @@ fn write_part(block: &Block, out: &mut Writer<'_>) {
         BlockKind::Text(_) => part("text", &|_| {}),
         BlockKind::Refusal(_) => part("refusal", &|_| {}),
         BlockKind::Image(image) => part("image_url", &|out| {
-            out.member("url", openai::Url(image));
+            out.member("url", openai::url(image));
             out.optional("detail", image.detail.as_ref());
         }),
         BlockKind::Document(file) => {
@@ -381,7 +382,7 @@ fn write_part(block: &Block, out: &mut Writer<'_>) {
         }
         BlockKind::Audio(audio) if audio.media_type.is_none() => out.object_item(|out| {
             out.member("type", "input_audio");
-            out.member("input_audio", openai::Url(audio));
+            out.member("input_audio", openai::url(audio));
             openai::write_part_details(block, &FORMAT, out);
         }),
         BlockKind::Audio(audio) => part("input_audio", &|out| write_audio(audio, out)),
@@ -393,7 +394,7 @@ fn write_part(block: &Block, out: &mut Writer<'_>) {
 fn write_audio(audio: &Media, out: &mut Writer<'_>) {
     match &audio.source {
         MediaSource::Base64(data) => out.member("data", data),
-        _ => out.member("data", openai::Url(audio)),
+        _ => out.member("data", openai::url(audio)),
     }
     let format = audio
         .media_type

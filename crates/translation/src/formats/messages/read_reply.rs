@@ -287,7 +287,7 @@ fn complete(start: &RawJson, mut members: Vec<(String, TextBuilder)>) -> Option<
         "partial_json" => Some(("input", Some(RawJson::parse(text.finish().to_string()).ok()?))),
         name => Some((name, Some(Writer::value(text.finish())))),
     });
-    Document::parse(Outline::new(&start).splice(&edits.collect::<Vec<_>>())).ok()
+    Document::parse(Outline::new(&start).splice(&edits.collect::<Vec<_>>()).to_bytes()).ok()
 }
 
 fn read_stop(holder: Node<'_>) -> Option<Stop> {

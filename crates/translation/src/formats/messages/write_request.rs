@@ -3,12 +3,14 @@
 use switchyard_protocol::json::Writer;
 use switchyard_protocol::{
     Block, BlockKind, CacheMarker, LlmRequest, Media, MediaSource, Message, RawJson, ReasoningMode,
-    Role, ServiceTier, Tool, ToolKind, ToolMode,
+    Role, ServiceTier, Text, Tool, ToolKind, ToolMode,
 };
 
 use super::FORMAT;
 use crate::Rules;
 use crate::formats::{ITEM, LIST, PDF, STRING, Unknown, only_text, own_signature};
+
+const WEB_SEARCH: &str = "web_search";
 
 pub(super) fn request(request: &LlmRequest, rules: &Rules, out: &mut Writer<'_>) {
     let unknown = Unknown::of(&request.extensions, &FORMAT);
@@ -182,6 +184,10 @@ fn marker(marker: &Option<CacheMarker>, out: &mut Writer<'_>) {
     }
 }
 
+fn is_foreign_search(tool: &Tool) -> bool {
+    tool.kind == ToolKind::WebSearch && Unknown::of(&tool.extensions, &FORMAT).get("type").is_none()
+}
+
 fn tool(tool: &Tool, out: &mut Writer<'_>) {
     let unknown = Unknown::of(&tool.extensions, &FORMAT);
     if tool.kind == ToolKind::Function {
@@ -190,9 +196,9 @@ fn tool(tool: &Tool, out: &mut Writer<'_>) {
         out.optional("input_schema", tool.parameters.as_ref());
         out.optional("strict", tool.strict);
         out.optional("input_examples", tool.examples.as_ref());
-    } else if tool.kind == ToolKind::WebSearch && unknown.get("type").is_none() {
+    } else if is_foreign_search(tool) {
         out.member("type", "web_search_20250305");
-        out.member("name", "web_search");
+        out.member("name", WEB_SEARCH);
     }
     if let Some(limits) = &tool.web_search {
         out.optional(
@@ -240,7 +246,13 @@ fn tool_choice(request: &LlmRequest, out: &mut Writer<'_>) -> bool {
                 (ToolMode::Required, Some(_)) => "tool",
             },
         );
-        out.optional("name", name.filter(|_| mode == ToolMode::Required));
+        let is_search = |name: &Text| {
+            request.tools.iter().any(|tool| tool.name == *name && is_foreign_search(tool))
+        };
+        match name.filter(|_| mode == ToolMode::Required) {
+            Some(name) if is_search(name) => out.member("name", WEB_SEARCH),
+            name => out.optional("name", name),
+        }
         out.optional(
             "disable_parallel_tool_use",
             (request.parallel_tool_calls == Some(false) && mode != ToolMode::None).then_some(true),

@@ -213,7 +213,7 @@ fn media(kind: &'static str, url_member: &'static str, media: &Media, out: &mut 
     out.member("type", kind);
     out.member(
         if matches!(media.source, MediaSource::FileId(_)) { "file_id" } else { url_member },
-        openai::Url(media),
+        openai::url(media),
     );
 }
 

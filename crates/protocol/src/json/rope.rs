@@ -1,0 +1,98 @@
+//! A body that shares its long strings with the one that it was made from.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+/// Anything shorter costs less to copy than to send as a piece of its own.
+const LEAST_LOAN: usize = 512;
+/// One system call takes 1,024 pieces, and TLS walks all of them for each record.
+const MOST_LOANS: usize = 510;
+
+/// Shared bytes, and the offset among a rope's own bytes at which they belong.
+type Loan = (usize, Bytes);
+
+/// A JSON text in pieces, which a vectored write sends without a copy. Cheap to clone.
+///
+/// No piece ends within a string, unless at its quotes.
+#[derive(Clone, Default)]
+pub struct Rope(Arc<(Vec<u8>, Vec<Loan>)>);
+
+impl Rope {
+    pub(super) fn write(capacity: usize, contents: impl FnOnce(Sink<'_>)) -> Self {
+        let (mut own, mut loans) = (Vec::with_capacity(capacity), Vec::new());
+        contents(Sink { own: &mut own, loans: Some(&mut loans) });
+        Self(Arc::new((own, loans)))
+    }
+
+    /// The pieces, in order.
+    pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
+        let (own, loans) = &*self.0;
+        let starts = [0].into_iter().chain(loans.iter().map(|(at, _)| *at));
+        let ends = loans.iter().map(|(at, loan)| (*at, &loan[..])).chain([(own.len(), &[][..])]);
+        let pieces = starts.zip(ends).flat_map(|(start, (end, loan))| [&own[start..end], loan]);
+        pieces.filter(|piece| !piece.is_empty())
+    }
+
+    /// The number of bytes.
+    pub fn len(&self) -> usize {
+        self.pieces().map(<[u8]>::len).sum()
+    }
+
+    /// Whether it has no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.pieces().next().is_none()
+    }
+
+    /// The text in one piece.
+    pub fn to_bytes(&self) -> Bytes {
+        match (&self.0.0[..], &self.0.1[..]) {
+            ([], [(_, whole)]) => whole.clone(),
+            _ => Vec::from_iter(self.pieces()).concat().into(),
+        }
+    }
+}
+
+impl From<Bytes> for Rope {
+    fn from(whole: Bytes) -> Self {
+        Self(Arc::new((Vec::new(), vec![(0, whole)])))
+    }
+}
+
+impl PartialEq for Rope {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0 || self.to_bytes() == other.to_bytes()
+    }
+}
+
+impl fmt::Debug for Rope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_bytes().fmt(f)
+    }
+}
+
+/// Where JSON is written: a plain buffer, or a [`Rope`] in the making.
+#[derive(Debug)]
+pub struct Sink<'a> {
+    pub(super) own: &'a mut Vec<u8>,
+    loans: Option<&'a mut Vec<Loan>>,
+}
+
+impl<'a> Sink<'a> {
+    pub(super) fn plain(own: &'a mut Vec<u8>) -> Self {
+        Self { own, loans: None }
+    }
+
+    /// Appends `part` of `bytes`, without a copy where that pays.
+    #[inline]
+    pub(super) fn carry(&mut self, bytes: &Bytes, part: Range<usize>) {
+        match &mut self.loans {
+            Some(loans) if part.len() >= LEAST_LOAN && loans.len() < MOST_LOANS => {
+                loans.push((self.own.len(), bytes.slice(part)))
+            }
+            _ => self.own.extend_from_slice(&bytes[part]),
+        }
+    }
+}
