@@ -1,5 +1,6 @@
 """The manual's links resolve, and its commands run or say that they are not run."""
 
+import json
 import os
 import re
 import shlex
@@ -67,6 +68,11 @@ def test_commands_run(page, shell):
         script = script.partition(NOT_RUN)[0]
         assert all(re.match(r"switchyard |echo |  ", line) for line in script.splitlines() if line), script
         assert shell(script).returncode == 0, script
+
+
+def test_cargo_run_means_the_command():
+    metadata = subprocess.check_output(["cargo", "metadata", "--no-deps", "--format-version", "1"], cwd=ROOT)
+    assert [it["default_run"] for it in json.loads(metadata)["packages"] if it["default_run"]] == ["switchyard"]
 
 
 def test_the_profile_example_loads(shell, tmp_path):
