@@ -12,14 +12,11 @@ use tracing::Level;
 
 use crate::process::LogFormat;
 use crate::reload::Watcher;
-use crate::source::Source;
+use crate::source::FileOrSource;
 use crate::{check, ledger, process};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The config file
-    #[arg(conflicts_with_all = ["config", "Models"])]
-    file: Option<PathBuf>,
     /// The address to listen on
     #[arg(long, value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST.into())]
     host: IpAddr,
@@ -51,21 +48,21 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
     #[command(flatten)]
-    source: Source,
+    source: FileOrSource,
 }
 
-pub(crate) fn run(mut args: Args) -> anyhow::Result<()> {
-    args.source.config = args.file.take().or(args.source.config);
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if args.dry_run {
-        check::confirm(&args.source.load()?)
+        check::confirm(&args.source.into_source().load()?)
     } else {
         process::run_with_log(args.log_format, stderr(), Level::INFO, serve(args))
     }
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {
-    let watcher = args.source.config.as_deref().map(Watcher::new);
-    let gateway = Gateway::new(args.source.load()?);
+    let source = args.source.into_source();
+    let watcher = source.config.as_deref().map(Watcher::new);
+    let gateway = Gateway::new(source.load()?);
     let open = |path: &PathBuf| {
         RoutingLog::open(path)
             .with_context(|| format!("cannot open the routing log {}", path.display()))

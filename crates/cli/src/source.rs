@@ -20,6 +20,22 @@ pub(crate) struct Source {
     pub(crate) config: Option<PathBuf>,
 }
 
+/// For a command whose one argument may be the config file.
+#[derive(clap::Args)]
+pub(crate) struct FileOrSource {
+    /// The config file
+    #[arg(conflicts_with_all = ["config", "Models"])]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
+}
+
+impl FileOrSource {
+    pub(crate) fn into_source(self) -> Source {
+        Source { config: self.file.or(self.source.config), ..self.source }
+    }
+}
+
 impl Source {
     pub(crate) fn load(&self) -> anyhow::Result<Config> {
         self.load_with(Loader::default(), Models::check_keys)

@@ -3,7 +3,6 @@
 mod online;
 
 use std::io::Write;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anstream::stdout;
@@ -13,13 +12,10 @@ use switchyard_server::{Config, ConfigReport};
 use tracing::Level;
 
 use crate::process;
-use crate::source::{Source, route_ids};
+use crate::source::{FileOrSource, route_ids};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The config file
-    #[arg(conflicts_with_all = ["config", "Models"])]
-    file: Option<PathBuf>,
     /// Also try each model and the store, and say what is wrong with them
     #[arg(long)]
     online: bool,
@@ -30,16 +26,15 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    source: Source,
+    source: FileOrSource,
 }
 
-pub(crate) fn run(mut args: Args) -> anyhow::Result<()> {
-    args.source.config = args.file.take().or(args.source.config);
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     process::run(Level::ERROR, check(args))
 }
 
 async fn check(args: Args) -> anyhow::Result<()> {
-    let config = match args.source.load() {
+    let config = match args.source.into_source().load() {
         Err(error) if args.json => {
             let mistakes = match error.downcast_ref::<ConfigReport>() {
                 Some(report) => json!(report),
