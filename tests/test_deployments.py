@@ -122,6 +122,14 @@ def test_a_failing_deployment_is_passed_over_and_taken_out(regions, fault, calls
     assert len(regions.east.seen) == calls
 
 
+@pytest.mark.parametrize("status", [401, 404, 503])
+def test_a_breaker_that_is_off_takes_no_deployment_out(regions, status):
+    replica = regions.start(IN_ORDER, client="failure_cooldown_ms = 0")
+    regions.east.fault = error(status)
+    assert homes(replica, 8) == ["west"] * 8
+    assert regions.calls() == [8, 8, 0]
+
+
 def test_a_stream_that_fails_before_content_and_a_silent_deployment_are_passed_over(regions):
     replica = regions.serve(regions.config(IN_ORDER).replace(FOR_GOOD, "timeout_ms = 200", 1))
     regions.east.fault = Script([Pause(60)])

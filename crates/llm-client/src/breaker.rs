@@ -9,7 +9,8 @@ use tokio::time::Instant;
 use crate::BreakerConfig;
 
 pub(crate) struct Breaker {
-    config: BreakerConfig,
+    /// Absent if no failure takes the target out.
+    config: Option<BreakerConfig>,
     failures: AtomicU32,
     /// When the target last failed or was given a trial. A healthy one never takes this lock.
     last_tried: Mutex<Option<Instant>>,
@@ -18,7 +19,7 @@ pub(crate) struct Breaker {
 }
 
 impl Breaker {
-    pub(crate) fn new(config: BreakerConfig) -> Self {
+    pub(crate) fn new(config: Option<BreakerConfig>) -> Self {
         Self {
             config,
             failures: AtomicU32::new(0),
@@ -28,7 +29,7 @@ impl Breaker {
     }
 
     pub(crate) fn is_open(&self) -> bool {
-        self.failures.load(Relaxed) >= self.config.failures.get()
+        self.config.is_some_and(|config| self.failures.load(Relaxed) >= config.failures.get())
     }
 
     pub(crate) fn keeps_calls_away(&self) -> bool {
@@ -37,10 +38,8 @@ impl Breaker {
 
     /// Whether to call the target. An open breaker admits one trial for each cooldown.
     pub(crate) fn admit(&self, now: Instant) -> bool {
-        if !self.is_open() {
-            return true;
-        }
-        let cooldown = Duration::from_millis(self.config.cooldown_ms.get());
+        let Some(config) = self.config.filter(|_| self.is_open()) else { return true };
+        let cooldown = Duration::from_millis(config.cooldown_ms.get());
         let mut last_tried = self.last_tried();
         if last_tried.is_some_and(|last| now.duration_since(last) < cooldown) {
             return false;
@@ -60,8 +59,9 @@ impl Breaker {
 
     /// Takes the target out at once, as enough failures in a row would.
     pub(crate) fn open(&self, now: Instant) {
+        let Some(config) = self.config else { return };
         *self.last_tried() = Some(now);
-        self.failures.fetch_max(self.config.failures.get(), Relaxed);
+        self.failures.fetch_max(config.failures.get(), Relaxed);
     }
 
     pub(crate) fn pause(&self, until: Instant) {
@@ -86,7 +86,7 @@ mod tests {
     const COOLDOWN: Duration = Duration::from_secs(10);
 
     fn opened(at: Instant) -> Breaker {
-        let breaker = Breaker::new(BreakerConfig::default());
+        let breaker = Breaker::new(Some(BreakerConfig::default()));
         for _ in 0..5 {
             assert!(breaker.admit(at));
             breaker.fail(at);

@@ -92,13 +92,13 @@ impl ClientConfig {
         Self::deserialize(required).expect("every other key has a default")
     }
 
-    /// The breaker that `breaker` or `failure_cooldown_ms` describes.
-    pub(crate) fn effective_breaker(&self) -> BreakerConfig {
-        match self.failure_cooldown_ms.map(NonZeroU64::new) {
-            None => self.breaker,
-            Some(Some(cooldown_ms)) => BreakerConfig { failures: NonZeroU32::MIN, cooldown_ms },
-            Some(None) => BreakerConfig { failures: NonZeroU32::MAX, ..self.breaker },
-        }
+    /// The breaker that `breaker` or `failure_cooldown_ms` describes, unless that turns it off.
+    pub(crate) fn effective_breaker(&self) -> Option<BreakerConfig> {
+        let Some(cooldown_ms) = self.failure_cooldown_ms else { return Some(self.breaker) };
+        Some(BreakerConfig {
+            failures: NonZeroU32::MIN,
+            cooldown_ms: NonZeroU64::new(cooldown_ms)?,
+        })
     }
 
     /// Whether a 429 is left to the caller, and so says nothing against the target. With
