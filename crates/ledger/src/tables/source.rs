@@ -95,7 +95,7 @@ impl<'a> Selection<'a> {
     /// them, and the rest in `calls`.
     pub(super) fn parts(&self, db: &dyn Sql, dimensions: &[Dimension]) -> Vec<(Source, Self)> {
         let Range { start, end } = self.period_ms;
-        let whole = (start + HOUR_MS - 1) / HOUR_MS * HOUR_MS..end / HOUR_MS * HOUR_MS;
+        let whole = start.saturating_add(HOUR_MS - 1) / HOUR_MS * HOUR_MS..end / HOUR_MS * HOUR_MS;
         let source = self.smallest_source(db, dimensions);
         if source == Source::Calls || whole.is_empty() {
             return vec![(Source::Calls, self.clone())];

@@ -73,6 +73,8 @@ pub(crate) fn sums_are_those_of_the_calls_in_any_period_and_time_zone(place: &Pl
             assert_eq!(found, costs(chosen.clone(), |call| (call.model, step(call))), "{scope:?}");
         }
     }
+    let never = Scope { since_ms: i64::MAX, key: None };
+    assert_eq!(reader.sums(&never, "model".parse().unwrap()).unwrap(), json!([]));
 
     let (period, later) =
         (at(START_MS + DAY_MS)..at(i64::MAX / 4), Scope { since_ms: START_MS + DAY_MS, key: None });

@@ -92,7 +92,7 @@ impl Rate {
             let Ok(count) = store.increment(key, amount, NEW_MINUTE).await else { continue };
             let until = asked + count.ttl;
             let held = Held { store: store.clone(), key: key.clone(), amount, used: 0, until };
-            if count.value <= limit.cast_signed() {
+            if count.value <= i64::try_from(*limit).unwrap_or(i64::MAX) {
                 return Ok(Some(held));
             }
             let message = format!("the deployment `{name}` has used its {limit} {unit} a minute");
