@@ -1,4 +1,4 @@
--- Version 1 of the ledger. docs/costs.md describes the columns.
+-- Version 1 of the ledger. docs/ledger.md describes the columns.
 
 CREATE TABLE calls (
     id INTEGER PRIMARY KEY,
@@ -34,7 +34,7 @@ CREATE TABLE calls (
 CREATE INDEX calls_by_conversation ON calls (conversation) WHERE conversation IS NOT NULL;
 
 -- The sums of `calls` for each hour since 1970, along one dimension at a time, so that the table
--- grows with the number of names and not with their combinations. Reports read nothing else.
+-- grows with the number of names and not with their combinations.
 CREATE TABLE totals (
     dimension TEXT NOT NULL,
     name TEXT NOT NULL,
