@@ -5,7 +5,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{self, HeaderValue};
 use http::{Request, Response, Uri};
-use switchyard_protocol::ErrorKind;
 
 use crate::HttpClient;
 use crate::transport::ReplyBody;
@@ -26,11 +25,12 @@ async fn follow(url: &str, most_mebibytes: usize) -> Result<Bytes, String> {
         let mut response = get(&url).await?;
         let status = response.status();
         if status.is_success() {
-            let body = response.body_mut().whole(most_mebibytes << 20).await;
-            return body.map_err(|error| match error.kind() {
-                ErrorKind::Decode => format!("it is larger than {most_mebibytes} MiB"),
-                _ => error.message().to_owned(),
-            });
+            let limit = most_mebibytes << 20;
+            return match response.body_mut().start(limit + 1).await {
+                Ok(body) if body.len() <= limit => Ok(body),
+                Ok(_) => Err(format!("it is larger than {most_mebibytes} MiB")),
+                Err(error) => Err(error.message().to_owned()),
+            };
         }
         let location = response.headers().get(header::LOCATION).and_then(|it| it.to_str().ok());
         let Some(location) = location.filter(|_| status.is_redirection()) else {

@@ -26,7 +26,10 @@ pub(crate) fn resolve(
         "azure" => Arc::new(azure::Azure::new(config, needs_credentials)?),
         "bedrock" => Arc::new(bedrock::Bedrock::new(config, needs_credentials)?),
         "vertex" => Arc::new(vertex::Vertex::new(config, needs_credentials)?),
-        _ => return Err(SettingError::new("platform", "needs `Provider::with_platform`")),
+        _ => {
+            let problem = "must be `azure`, `bedrock` or `vertex`; for a platform of your own, use `Provider::with_platform`";
+            return Err(SettingError::new("platform", problem));
+        }
     };
     config.profile.get_or_insert(name);
     Ok(Some(platform))

@@ -167,7 +167,8 @@ impl ReplyBody {
         body
     }
 
-    async fn start(&mut self, limit: usize) -> Result<Bytes, LlmError> {
+    /// Reads until the body ends, or has at least `limit` bytes.
+    pub(crate) async fn start(&mut self, limit: usize) -> Result<Bytes, LlmError> {
         let first = self.next().await.transpose()?.unwrap_or_default();
         let Some(second) = self.next().await.transpose()? else { return Ok(first) };
         let mut body = [first, second].concat();
