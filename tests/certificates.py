@@ -8,22 +8,37 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+_AUTHORITY = x509.BasicConstraints(True, None)
+_ADDRESS = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+
 
 class Certificates:
     """`authority`, `certificate` and `key` are PEM."""
 
     def __init__(self):
         signer, own = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-        address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-        self.authority = _signed("authority", signer, signer, x509.BasicConstraints(True, None))
-        self.certificate = _signed("server", own, signer, address)
-        self.key = own.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+        self.authority = _signed("authority", signer, signer, [_AUTHORITY])
+        self.certificate = _signed("server", own, signer, [_ADDRESS])
+        self.key = _pem(own)
 
 
-def _signed(name, key, signer, extension):
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+def self_signed(age_in_days=0):
+    """A certificate as `openssl req -x509` makes it, and its key. It is good for a day."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    return _signed("authority", key, key, [_AUTHORITY, _ADDRESS], age_in_days), _pem(key)
+
+
+def _pem(key):
+    return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+
+
+def _signed(name, key, signer, extensions, age_in_days=0):
+    day = datetime.timedelta(days=1)
+    made = datetime.datetime.now(datetime.UTC) - age_in_days * day
     issuer, subject = (x509.Name.from_rfc4514_string(f"CN={it}") for it in ("authority", name))
     builder = x509.CertificateBuilder(
-        issuer, subject, key.public_key(), x509.random_serial_number(), now - day, now + day
+        issuer, subject, key.public_key(), x509.random_serial_number(), made - day, made + day
     )
-    return builder.add_extension(extension, False).sign(signer, hashes.SHA256()).public_bytes(Encoding.PEM).decode()
+    for extension in extensions:
+        builder = builder.add_extension(extension, False)
+    return builder.sign(signer, hashes.SHA256()).public_bytes(Encoding.PEM).decode()

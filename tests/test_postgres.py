@@ -6,6 +6,7 @@ import shutil
 import socket
 import sqlite3
 import subprocess
+import textwrap
 import threading
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -19,7 +20,7 @@ import test_ledger
 import test_quality
 import test_reports
 import test_status
-from certificates import Certificates
+from certificates import Certificates, self_signed
 from metered import Metered, eventually, used
 from postgres import PASSWORD, programs, query, run_sql
 from team import at_once, switchyard
@@ -218,6 +219,21 @@ def test_tls_follows_the_sslmode(postgres, tmp_path):
     assert "no encryption" in complaint("sslmode=disable")
     for refused in ("sslmode=verify-full", f"sslmode=verify-full&{wrong}", f"sslmode=require&{wrong}"):
         assert "certificate" in complaint(refused), refused
+
+
+@pytest.mark.parametrize("age_in_days", [0, 3])
+def test_a_self_signed_certificate_is_trusted_until_it_expires(postgres, tmp_path, age_in_days):
+    source, (certificate, key) = shutil.copy(FIXTURES / "ledger-v1.sqlite", tmp_path), self_signed(age_in_days)
+    postgres.kill()
+    files = postgres.write("cert", certificate), postgres.write("key", key)
+    postgres.configure("ssl = on\nssl_cert_file = '{}'\nssl_key_file = '{}'".format(*files))
+    postgres.start()
+    # As it is when copied out of YAML.
+    (tmp_path / "root").write_text(textwrap.indent(certificate, "  "))
+    for mode in ("verify-ca", "verify-full"):
+        url = f"{postgres.url()}?sslmode={mode}&sslrootcert={tmp_path}%2Froot"
+        complaint = switchyard("usage", "import", source, "--into", url).stderr
+        assert "expired" in complaint if age_in_days else complaint == "", complaint
 
 
 def test_a_database_that_cannot_be_used_is_named_without_its_password(common_postgres, database, tmp_path):

@@ -17,8 +17,8 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -62,30 +62,27 @@ impl Listener {
     }
 
     /// Speaks TLS, with the certificate chain and the private key in these PEM files.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no long C build")]
     pub fn with_tls(self, chain: &Path, key: &Path) -> io::Result<Self> {
-        let unreadable = |path: &Path, cause| {
+        let unreadable = |path: &Path, cause: &dyn fmt::Display| {
             io::Error::other(format!("cannot read {} as PEM: {cause}", path.display()))
         };
-        let certificates = CertificateDer::pem_file_iter(chain)
-            .and_then(Iterator::collect)
-            .map_err(|cause| unreadable(chain, cause))?;
-        let private_key =
-            PrivateKeyDer::from_pem_file(key).map_err(|cause| unreadable(key, cause))?;
-        let config = rustls::ServerConfig::builder_with_provider(
-            rustls::crypto::ring::default_provider().into(),
-        )
-        .with_safe_default_protocol_versions()
-        .and_then(|builder| {
-            builder.with_no_client_auth().with_single_cert(certificates, private_key)
-        })
-        .map_err(|cause| {
-            io::Error::other(format!(
-                "cannot use {} with {}: {cause}",
-                chain.display(),
-                key.display()
-            ))
-        })?;
+        let read = |path| std::fs::read(path).map_err(|cause| unreadable(path, &cause));
+        let certificates = switchyard_tls::certificates(&read(chain)?)
+            .map_err(|fault| io::Error::other(format!("{} {fault}", chain.display())))?;
+        let private_key = PrivateKeyDer::from_pem_slice(&switchyard_tls::pem_text(&read(key)?))
+            .map_err(|cause| unreadable(key, &cause))?;
+        let config = rustls::ServerConfig::builder_with_provider(switchyard_tls::crypto())
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| {
+                builder.with_no_client_auth().with_single_cert(certificates, private_key)
+            })
+            .map_err(|cause| {
+                io::Error::other(format!(
+                    "cannot use {} with {}: {cause}",
+                    chain.display(),
+                    key.display()
+                ))
+            })?;
         Ok(Self { tls: Some(Arc::new(config).into()), ..self })
     }
 

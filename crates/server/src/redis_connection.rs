@@ -13,6 +13,7 @@ use redis::{
 };
 use switchyard_libsy::StoreError;
 use switchyard_llm_client::TlsClient;
+use switchyard_tls::pem_text;
 use tokio::net::TcpStream;
 use tokio::task::AbortHandle;
 
@@ -53,7 +54,7 @@ impl RedisServer {
             (_, None) => None,
         };
         let authorities = authorities
-            .map(|pem| TlsCertificates { client_tls: None, root_cert: Some(pem.to_vec()) });
+            .map(|pem| TlsCertificates { client_tls: None, root_cert: Some(pem_text(pem)) });
         Ok(Self { url, tls, authorities })
     }
 

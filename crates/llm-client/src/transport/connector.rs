@@ -161,19 +161,17 @@ fn proxy(
     root: &Uri,
     options: ConnectOptions<'_>,
 ) -> Result<Option<Intercept>, SettingError> {
-    let proxy =
-        match options.proxy.map(str::trim) {
-            Some("") => None,
-            Some(url) => {
-                let proxy = Matcher::builder().all(url.to_owned()).build().intercept(root);
-                Some(proxy.ok_or(SettingError::new(
-                    "proxy",
-                    "must be a URL such as `http://proxy:3128`",
-                ))?)
-            }
-            None if address.is_loopback() => None,
-            None => Matcher::from_env().intercept(root),
-        };
+    let proxy = match options.proxy.map(str::trim) {
+        Some("") => None,
+        Some(url) => {
+            #[allow(deprecated, reason = "hyper-util 0.1.22 lacks its new name, `build_lossy`")]
+            let matcher = Matcher::builder().all(url.to_owned()).build();
+            let problem = "must be a URL such as `http://proxy:3128`";
+            Some(matcher.intercept(root).ok_or_else(|| SettingError::new("proxy", problem))?)
+        }
+        None if address.is_loopback() => None,
+        None => Matcher::from_env().intercept(root),
+    };
     match proxy.as_ref().and_then(|proxy| proxy.uri().scheme_str()) {
         None | Some("http") => Ok(proxy),
         Some(scheme) => Err(SettingError::new(
@@ -192,5 +190,5 @@ fn authorities(options: ConnectOptions<'_>) -> Result<Vec<CertificateDer<'static
     };
     let file =
         std::fs::read(path).map_err(|cause| unusable(&format!("cannot be read: {cause}")))?;
-    tls::certificates(&file).map_err(|fault| unusable(&fault))
+    switchyard_tls::certificates(&file).map_err(|fault| unusable(&fault))
 }

@@ -23,8 +23,6 @@ pub(crate) use connector::{ConnectOptions, Connector};
 pub use http1::read_http1_reply;
 pub(crate) use pool::Pool;
 pub use tls::TlsClient;
-#[cfg(feature = "google")]
-pub(crate) use tls::crypto;
 
 pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 pub(crate) type Outgoing = http::Request<Rope>;

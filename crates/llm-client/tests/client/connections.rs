@@ -9,7 +9,7 @@ use flate2::Compression;
 use flate2::write::{DeflateEncoder, GzEncoder, ZlibEncoder};
 use futures_util::future::join_all;
 use h2::Reason;
-use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 use tempfile::NamedTempFile;
@@ -48,7 +48,8 @@ impl Server {
         Self { config, connections, _ca_file: None }
     }
 
-    /// Its certificate is self-signed, and is also the client's `ca_file`.
+    /// Its certificate is also the client's `ca_file`. An authority's is self-signed, and any other
+    /// is signed by an authority that the client does not know.
     #[allow(deprecated, reason = "the client itself uses ring")]
     async fn secure<F: Future<Output: Send> + Send + 'static>(
         params: CertificateParams,
@@ -56,7 +57,13 @@ impl Server {
         serve: impl Fn(TlsStream<TcpStream>, usize) -> F + Clone + Send + 'static,
     ) -> Self {
         let key = KeyPair::generate().unwrap();
-        let certificate = params.self_signed(&key).unwrap();
+        let mut unknown = certificate_for("unknown.test");
+        unknown.distinguished_name.push(DnType::CommonName, "Unknown");
+        let certificate = match params.is_ca {
+            IsCa::Ca(_) => params.self_signed(&key),
+            _ => params.signed_by(&key, &Issuer::new(unknown, KeyPair::generate().unwrap())),
+        };
+        let certificate = certificate.unwrap();
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
         let builder = rustls::ServerConfig::builder().with_no_client_auth();
         let mut tls = builder.with_single_cert(vec![certificate.der().clone()], key).unwrap();
@@ -223,20 +230,28 @@ async fn a_whole_reply_needs_no_close_notify_and_a_cut_one_still_fails() {
 }
 
 #[tokio::test]
-async fn a_self_signed_certificate_needs_its_own_ca_file_its_name_and_its_dates() {
-    let mut expired = certificate_for("127.0.0.1");
-    expired.not_after = rcgen::date_time_ymd(2001, 1, 1);
-    let other = abrupt(certificate_for("127.0.0.1"), HELLO).await;
-    let mut untrusted = abrupt(certificate_for("127.0.0.1"), HELLO).await;
-    untrusted.config.ca_file = other.config.ca_file.clone();
-    let refusals = [
-        (untrusted, "`ca_file`"),
-        (abrupt(certificate_for("other.test"), HELLO).await, "`subjectAltName`"),
-        (abrupt(expired, HELLO).await, "expired"),
-    ];
-    for (server, advice) in refusals {
-        let error = server.ask().await.unwrap_err();
-        assert!(error.message().contains(advice), "{error}");
+async fn a_certificate_of_no_known_authority_needs_its_own_ca_file_its_name_and_its_dates() {
+    for is_ca in [IsCa::Ca(BasicConstraints::Unconstrained), IsCa::NoCa] {
+        let for_name = |name| {
+            let mut params = certificate_for(name);
+            params.is_ca = is_ca;
+            params
+        };
+        let mut expired = for_name("127.0.0.1");
+        expired.not_after = rcgen::date_time_ymd(2001, 1, 1);
+        let trusted = abrupt(for_name("127.0.0.1"), HELLO).await;
+        assert_eq!(trusted.ask().await.unwrap(), "Hello");
+        let mut untrusted = abrupt(for_name("127.0.0.1"), HELLO).await;
+        untrusted.config.ca_file = trusted.config.ca_file.clone();
+        let refusals = [
+            (untrusted, "`ca_file`"),
+            (abrupt(for_name("other.test"), HELLO).await, "`subjectAltName`"),
+            (abrupt(expired, HELLO).await, "expired"),
+        ];
+        for (server, advice) in refusals {
+            let error = server.ask().await.unwrap_err();
+            assert!(error.message().contains(advice), "{error}");
+        }
     }
 }
 
@@ -368,4 +383,19 @@ async fn a_stream_is_told_by_its_first_bytes_whatever_its_type() {
     }
     let whole = sending("200 OK\r\ncontent-type: text/plain".into(), HELLO.into(), true).await;
     assert_eq!(answer(&whole.client(), alone(), request("Hi", true)).await.unwrap(), "Hello");
+}
+
+#[tokio::test]
+async fn a_download_is_called_too_large_only_if_it_is() {
+    for (coding, words) in [("identity", "larger than 0 MiB"), ("br", "`br` is not supported")] {
+        let server = Server::plain(move |mut socket, _| async move {
+            read_until(&mut socket, b"\r\n\r\n").await;
+            let reply = format!("HTTP/1.1 {}\r\ncontent-length: 4\r\n\r\ntext", coded(200, coding));
+            socket.write_all(reply.as_bytes()).await.unwrap();
+        })
+        .await;
+        let file = switchyard_llm_client::download(&server.config.base_url, 0, Duration::MAX);
+        let cause = file.await.unwrap_err();
+        assert!(cause.contains(words), "{cause}");
+    }
 }

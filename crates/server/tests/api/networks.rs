@@ -143,8 +143,12 @@ async fn a_dead_proxy_is_named_without_its_password() {
 }
 
 #[tokio::test]
-async fn the_gateway_serves_tls() {
+async fn the_gateway_serves_tls_from_files_as_editors_save_them() {
     let identity = Identity::new();
+    for file in ["cert", "key"].map(|name| identity.file(name)) {
+        let pem = std::fs::read_to_string(&file).unwrap();
+        std::fs::write(file, format!("\u{feff}  {}", pem.replace('\n', "\r\n  "))).unwrap();
+    }
     let noop = loader()
         .parse("schema_version = 1\nroutes.m = { id = 'm', type = 'noop' }", "".as_ref())
         .unwrap();

@@ -10,7 +10,7 @@ use switchyard_protocol::LlmError;
 
 use super::renewal::{Issued, Renewing, Wait};
 use super::{failure, variable};
-use crate::transport::{crypto, describe};
+use crate::transport::describe;
 use crate::{ClientConfig, SettingError};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
@@ -70,7 +70,7 @@ fn find_source() -> Result<Credentials, String> {
         return Err("there is no file of credentials, and `NO_GCE_CHECK` is set".to_owned());
     }
     // The library signs and connects with the process's provider. One that a host has set stays.
-    let _ = Arc::unwrap_or_clone(crypto()).install_default();
+    let _ = Arc::unwrap_or_clone(switchyard_tls::crypto()).install_default();
     Builder::default().with_scopes([SCOPE]).build().map_err(|cause| describe(&cause))
 }
 
