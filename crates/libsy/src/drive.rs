@@ -180,9 +180,7 @@ async fn begin(
     calling: impl Future<Output = Result<Response, LlmError>>,
 ) -> Result<Response, LlmError> {
     let Response { mut llm_response, metadata } = calling.await?;
-    if let LlmResponse::Stream(events) = llm_response {
-        // It may end within its opening, and need not expect to be polled again.
-        let mut events = events.fuse().boxed();
+    if let LlmResponse::Stream(mut events) = llm_response {
         let opening = read_opening(&mut events).await?;
         llm_response = LlmResponse::Stream(stream::iter(opening).chain(events).boxed());
     }

@@ -101,6 +101,11 @@ fn candidates_are_tried_in_order_while_another_may_do_better() {
         assert_eq!(run(&|| streams(LlmResponseChunk::Error(failure(kind)))), Ok("b".into()));
     }
     assert_eq!(run(&|| Err(failure(ErrorKind::Authentication))), Err(ErrorKind::Authentication));
+    for length in [0, 1] {
+        let nothing = LlmResponseChunk::TextDelta { index: 0, text: "".into() };
+        let ends = || stream::iter([nothing.clone().into()]).take(length).boxed();
+        assert_eq!(run(&|| Ok(LlmResponse::Stream(ends()).into())), Ok("b".into()));
+    }
     let words = || streams(LlmResponseChunk::TextDelta { index: 0, text: "Hi".into() });
     assert_eq!(run(&words), Ok("a".into()));
 }

@@ -2,7 +2,9 @@
 
 use futures_util::StreamExt;
 
-use crate::{LlmError, LlmResponseChunk, LlmResponseStream, LlmResponseStreamEvent, RawEvent};
+use crate::{
+    ErrorKind, LlmError, LlmResponseChunk, LlmResponseStream, LlmResponseStreamEvent, RawEvent,
+};
 
 /// A provider that sends more than this before any content is taken to have begun.
 pub const MOST_OPENING_EVENTS: usize = 4096;
@@ -20,10 +22,10 @@ pub async fn read_opening(
         }
         held.push(event);
         if has_content || held.len() >= MOST_OPENING_EVENTS || bytes >= MOST_OPENING_BYTES {
-            break;
+            return Ok(held);
         }
     }
-    Ok(held)
+    Err(LlmError::new(ErrorKind::Transport, "the provider's stream ended before any content"))
 }
 
 impl LlmResponseStreamEvent {
