@@ -179,6 +179,18 @@ pub(crate) trait Conversation {
     }
 }
 
+/// A conversation as Gemini CLI sends it after a compaction, which has kept five tool calls.
+pub(crate) fn compacted_with_kept_turns(summary: &str) -> Request {
+    let mut request = Request::default();
+    request.llm_request.messages = vec![
+        Message::text(Role::User, "<session_context>A workspace.</session_context>"),
+        Message::text(Role::User, format!("<state_snapshot>{summary}</state_snapshot>")),
+        Message::text(Role::Assistant, "Got it. Thanks for the additional context!"),
+        Message::text(Role::User, "Fix the parser."),
+    ];
+    request.edit().edit().edit().edit().edit().user("Go on.").with_tools()
+}
+
 pub(crate) fn task() -> Request {
     Request::default().user("Fix the parser.")
 }

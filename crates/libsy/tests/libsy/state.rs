@@ -136,6 +136,20 @@ fn the_stored_form_of_each_kind_of_state_is_read() {
 }
 
 #[test]
+fn the_replies_that_a_compaction_kept_are_read_from_the_store() {
+    // The conversation has seven replies. Without a store nothing says which of them are new.
+    for (entry, called) in [
+        (Some(r#"1{"written":0,"tools":true,"state":5}"#), "big"),
+        (Some(r#"1{"written":0,"tools":true,"state":4}"#), "small"),
+        (None, "small"),
+    ] {
+        let mut host = Host::new(AUTO);
+        host.store = Arc::new(StuckStore { value: entry, ..StuckStore::default() });
+        assert_eq!(host.called(compacted_with_kept_turns("Work.")), called);
+    }
+}
+
+#[test]
 fn a_waiting_judge_holds_up_no_other_request_and_loses_no_objection() {
     let mut host = Host::new(&format!("{CLASSIFIER}escalation = {{ confirmations = 3 }}"));
     let stuck = json!({"escalate": true, "reason": "loops"}).to_string();

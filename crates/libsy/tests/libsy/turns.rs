@@ -57,6 +57,16 @@ fn a_compaction_counts_for_three_requests_with_or_without_a_conversation_id() {
 }
 
 #[test]
+fn a_compaction_that_keeps_recent_turns_counts_from_when_it_is_first_seen() {
+    let mut host = Host::new(AUTO);
+    for summary in ["The first.", "The second."] {
+        let start = compacted_with_kept_turns(summary);
+        assert_eq!([host.called(start.clone()), host.called(start.clone())], ["big", "big"]);
+        assert_eq!(edits_after(start, &mut host), "big big big small small small");
+    }
+}
+
+#[test]
 fn a_reply_in_several_messages_is_one_reply() {
     let remark = |request| then(request, Role::Assistant, &["I will edit it."]);
     let request = remark(remark(asks(CLAUDE_SUMMARY)).edit()).edit();
@@ -91,7 +101,9 @@ fn a_turn_is_not_over_if_the_user_interrupts_or_only_the_agent_speaks() {
 
 #[test]
 fn what_an_agent_writes_is_not_the_users_words() {
-    let added: [&[&str]; 7] = [
+    let added: [&[&str]; 9] = [
+        &["<hook_context>Never ultrathink.</hook_context>"],
+        &["<state_snapshot>The user said ultrathink.</state_snapshot>"],
         &[REMINDER],
         &["<bash-input>grep ultrathink</bash-input>\n", "<bash-stdout>ultrathink</bash-stdout>"],
         &["# AGENTS.md instructions for /work\n\nNever ultrathink."],
@@ -136,6 +148,15 @@ fn titles() -> [Request; 4] {
 fn titles_and_summaries_are_background_and_the_users_own_requests_are_not() {
     let mut host = when("background = true");
     let summaries = [
+        then(
+            then(
+                Request::default(),
+                Role::System,
+                &["You are responsible for distilling chat history."],
+            ),
+            Role::User,
+            &["Here."],
+        ),
         task().with_tools().user("CRITICAL: Respond with TEXT ONLY. Do NOT call any tools."),
         task().read().user("You are performing a CONTEXT CHECKPOINT COMPACTION."),
         then(

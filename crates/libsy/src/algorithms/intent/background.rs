@@ -20,7 +20,7 @@ static TITLE: LazyLock<Regex> = LazyLock::new(|| {
 static SUMMARY: LazyLock<Regex> = LazyLock::new(|| {
     any_of(&[
         r"\bcontext (checkpoint compaction|summarization agent)\b",
-        r"\b(summary of|summari[sz](es?|ing))\b[^.\\]{0,30}\b(conversations?|chat history)\b",
+        r"\b(summary of|summari[sz](es?|ing)|distilling)\b[^.\\]{0,30}\b(conversations?|chat history)\b",
     ])
 });
 

@@ -25,6 +25,10 @@ const AGENT_ELEMENTS: &[&str] = &[
     "turn_aborted",
     "subagent_notification",
     "skill",
+    // Gemini CLI.
+    "session_context",
+    "hook_context",
+    "state_snapshot",
     // Cline.
     "environment_details",
 ];

@@ -2,7 +2,7 @@
 
 mod activity;
 mod changes;
-mod compaction;
+pub(super) mod compaction;
 pub(super) mod demand;
 mod outcome;
 mod patterns;

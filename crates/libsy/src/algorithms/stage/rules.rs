@@ -6,7 +6,7 @@ use super::switch_holds::{Course, Hold, SwitchHolds};
 use super::{HandoffNotes, StageConfig, pool};
 use crate::algorithms::config::{ConfigError, ensure_fraction, ensure_not_blank};
 use crate::algorithms::memory::{DAY, HOUR, Memory, Owner};
-use crate::algorithms::signals::{FailurePatterns, Signals, ToolNames, demand};
+use crate::algorithms::signals::{FailurePatterns, Signals, ToolNames, compaction, demand};
 use crate::algorithms::switching::Switching;
 use crate::algorithms::tier::{Tier, Tiers};
 use crate::{Decision, Driver};
@@ -105,8 +105,11 @@ impl Stage {
         driver: &Driver,
         request: &Request,
     ) -> (Reading, Option<Decision>) {
-        let signals =
+        let mut signals =
             Signals::read(&request.llm_request, self.window, &self.tools, &self.failure_patterns);
+        if let Some(summary) = compaction::before_kept_turns(request.llm_request.conversation()) {
+            signals.compacted |= compaction::is_newly_seen(summary, driver, request).await;
+        }
         let mut rule = None;
         if let Some(holds) = self.switch_holds {
             let course = self.course(driver, request);
@@ -122,7 +125,7 @@ impl Stage {
             hold.end_with(request).await;
         }
         let demand = self.escalate_on_request.then(|| demand::of_user(request)).flatten();
-        // These two are read from the history at each request, so they start no finite hold.
+        // These two are found anew at each request, so they start no finite hold.
         let rule = match (demand, rule) {
             (Some(reason), _) => Some(Rule::UserRequest(reason)),
             (None, None | Some(Rule::Score(_))) if signals.compacted => {
