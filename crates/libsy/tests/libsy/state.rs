@@ -108,7 +108,23 @@ fn the_stored_form_of_each_kind_of_state_is_read() {
         picker = 'capable_first'\nconfidence_threshold = 0.5\n";
     let pinned = format!("{stage}efficient_hold_turns = -1");
     let cache_aware = format!("{AUTO}cache_aware = true");
+    let ladder = format!(
+        "{}cache_aware = true\npool = {{ targets = ['small', 'mid', 'big'], positions = [0, 0.9, 1] }}",
+        stage.replace("capable_first", "efficient_first")
+    );
     let entries = [
+        (
+            "type = 'checked'\ntargets = ['small', 'big']",
+            r#"1{"written":0,"tools":false,"state":{"target":"big","messages":1}}"#,
+            "source",
+            "check_hold",
+        ),
+        (
+            &ladder,
+            r#"1{"written":0,"tools":false,"state":{"current":{"middle":0},"capable":{"tokens":0,"at":0},"efficient":{"tokens":0,"at":0},"middle":{"0":{"tokens":1,"at":0}}}}"#,
+            "move_down",
+            "unpriced",
+        ),
         (AUTO, r#"1{"written":0,"tools":false,"state":2}"#, "source", "capable_hold"),
         (
             &cache_aware,
