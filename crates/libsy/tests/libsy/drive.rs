@@ -10,8 +10,8 @@ use futures_util::future::select;
 use futures_util::{FutureExt, StreamExt, stream};
 use serde_json::{Value, json};
 use switchyard_libsy::algorithms::{
-    CustomClassifier, CustomConfig, JudgeConfig, Passthrough, RatingConfig, TaskJudge, TierJudge,
-    VerdictConfig,
+    ClassifyTrigger, CustomClassifier, CustomConfig, JudgeConfig, Passthrough, RatingConfig,
+    TaskJudge, TierJudge, VerdictConfig,
 };
 use switchyard_libsy::{
     Algorithm, Call, Decided, Decision, Driver, Purpose, RunContext, Step, TargetInfo, async_trait,
@@ -197,6 +197,14 @@ fn an_algorithm_of_ones_own_uses_the_built_in_judges_and_sees_its_targets_in_ord
     assert_eq!(host.run(task()).text(), r#"[{"Ok":{"topic":"code"}},"small",["z","a","m"]]"#);
     host.says("topics", r#"{"other": 1}"#);
     assert_eq!(host.run(task()).text(), r#"[{"Err":"parse_error"},"big",["z","a","m"]]"#);
+}
+
+#[test]
+fn a_tier_judge_refuses_a_key_that_would_keep_its_verdict() {
+    let mut rating = RatingConfig::new(0.5);
+    rating.classify_trigger = ClassifyTrigger::NewSession;
+    let error = TierJudge::new(JudgeConfig::new("judge", rating), "big", "small").unwrap_err();
+    assert_eq!(error.path(), ["classify_trigger"]);
 }
 
 #[test]

@@ -17,6 +17,7 @@ pub struct TierJudge {
 impl TierJudge {
     /// Checks `config`, and builds a judge that picks between these two targets.
     pub fn new(config: JudgeConfig, capable: &str, efficient: &str) -> Result<Self, ConfigError> {
+        config.rating.ensure_nothing_is_kept("for a `TierJudge`, which keeps no verdict")?;
         Ok(Self { rater: Rater::new(config)?, tiers: Tiers::new(capable, efficient) })
     }
 
