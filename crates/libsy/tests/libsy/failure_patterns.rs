@@ -32,8 +32,11 @@ fn a_result_or_a_request_for_a_retry_that_matches_is_a_failure() {
 
 #[test]
 fn a_pattern_that_cannot_be_used_is_refused_at_its_place() {
-    for (pattern, problem) in [("(", "regular expression"), ("x?", "empty text")] {
-        let error = configure(&format!("{AUTO}failure_patterns = ['a', '{pattern}']")).unwrap_err();
+    for (pattern, problem) in
+        [("(", "regular expression"), ("x?", "empty text"), (r"\bretry", "backspace")]
+    {
+        let error =
+            configure(&format!("{AUTO}failure_patterns = ['a', \"{pattern}\"]")).unwrap_err();
         assert_eq!(error.path(), ["failure_patterns", "1"]);
         assert!(error.message().contains(problem), "{error}");
     }

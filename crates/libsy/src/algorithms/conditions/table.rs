@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -11,7 +10,7 @@ use switchyard_protocol::{Effort, ModelId, Request};
 use super::Rule;
 use super::condition::{Condition, has_documents, has_images, is_delegated, offers_web_search};
 use crate::Decision;
-use crate::algorithms::config::{ConfigError, ensure, ensure_not_blank, schema, shape};
+use crate::algorithms::config::{ConfigError, ensure, regex, schema, shape};
 use crate::algorithms::intent::is_background;
 
 /// The key of a route's table that holds them.
@@ -125,7 +124,9 @@ impl WhenTable {
         }
         conditions.extend(self.effort_at_least.as_deref().map(effort).transpose()?);
         conditions.extend(self.prompt_tokens_above.map(Condition::PromptTokensAbove));
-        conditions.extend(self.user_says.as_deref().map(pattern).transpose()?);
+        if let Some(pattern) = &self.user_says {
+            conditions.push(Condition::UserSays(regex("user_says", pattern)?));
+        }
         Ok(conditions)
     }
 }
@@ -138,22 +139,6 @@ fn effort(name: &str) -> Result<Condition, ConfigError> {
         }
         level => Ok(Condition::EffortAtLeast(level)),
     }
-}
-
-fn pattern(pattern: &str) -> Result<Condition, ConfigError> {
-    ensure_not_blank("user_says", Some(pattern))?;
-    // In double quotes, TOML and Python both read `\b` as a backspace, which nobody says.
-    if pattern.contains('\u{8}') {
-        let hint = r"write the pattern in single quotes, so that `\b` keeps its backslash";
-        return Err(ConfigError::new("user_says", "holds a backspace").with_hint(hint));
-    }
-    Regex::new(pattern).map(Condition::UserSays).map_err(|error| {
-        // The lines before the last repeat the pattern.
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        ConfigError::new("user_says", format!("is not a regular expression: {cause}"))
-            .with_hint(r"put `\` before a mark such as `(` or `*` to mean the mark itself")
-    })
 }
 
 fn headers(written: &Value) -> Result<Vec<Condition>, ConfigError> {

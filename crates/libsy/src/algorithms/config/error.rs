@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use regex::Regex;
+
 /// A setting that cannot be used: which key, why, and what to do.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct ConfigError {
@@ -95,4 +97,21 @@ pub(crate) fn ensure_at_least(key: &str, value: u64, least: u64) -> Result<(), C
 
 pub(crate) fn ensure_not_blank(key: &str, text: Option<&str>) -> Result<(), ConfigError> {
     ensure(!text.is_some_and(|text| text.trim().is_empty()), key, "must not be blank")
+}
+
+/// The regular expression that is written at `key`.
+pub(crate) fn regex(key: &str, pattern: &str) -> Result<Regex, ConfigError> {
+    ensure_not_blank(key, Some(pattern))?;
+    // In double quotes, TOML and Python both read `\b` as a backspace, which nobody means.
+    if pattern.contains('\u{8}') {
+        let hint = r"write the pattern in single quotes, so that `\b` keeps its backslash";
+        return Err(ConfigError::new(key, "holds a backspace").with_hint(hint));
+    }
+    Regex::new(pattern).map_err(|error| {
+        // The lines before the last repeat the pattern.
+        let error = error.to_string();
+        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        ConfigError::new(key, format!("is not a regular expression: {cause}"))
+            .with_hint(r"put `\` before a mark such as `(` or `*` to mean the mark itself")
+    })
 }

@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 use switchyard_protocol::ModelId;
 
 pub use self::error::ConfigError;
-pub(super) use self::error::{ensure, ensure_at_least, ensure_fraction, ensure_not_blank};
+pub(super) use self::error::{ensure, ensure_at_least, ensure_fraction, ensure_not_blank, regex};
 pub use self::shape::suggestion;
 use super::conditions::{self, Conditional, Rule};
 use super::eligibility::{self, Eligibility};

@@ -3,10 +3,8 @@
 use regex::Regex;
 use switchyard_protocol::{Message, Role, Text};
 
-use crate::algorithms::ConfigError;
+use crate::algorithms::config::{ConfigError, ensure, regex};
 use crate::algorithms::intent::start_of_turn;
-
-const KEY: &str = "failure_patterns";
 
 /// A route's `failure_patterns`.
 #[derive(Debug, Default)]
@@ -15,16 +13,13 @@ pub(crate) struct FailurePatterns(Vec<Regex>);
 impl FailurePatterns {
     pub(crate) fn new(patterns: &[String]) -> Result<Self, ConfigError> {
         let compile = |(place, pattern): (usize, &String)| {
-            let mistake = |problem| ConfigError::new(&place.to_string(), problem).within(KEY);
-            match Regex::new(pattern) {
-                Ok(regex) if regex.is_match("") => {
-                    Err(mistake("matches an empty text, and so any result".to_owned()))
-                }
-                Ok(regex) => Ok(regex),
-                Err(error) => Err(mistake(format!("is not a regular expression: {error}"))),
-            }
+            let key = place.to_string();
+            let pattern = regex(&key, pattern)?;
+            ensure(!pattern.is_match(""), &key, "matches an empty text, and so any result")?;
+            Ok(pattern)
         };
-        patterns.iter().enumerate().map(compile).collect::<Result<_, _>>().map(Self)
+        let compiled: Result<_, ConfigError> = patterns.iter().enumerate().map(compile).collect();
+        compiled.map(Self).map_err(|error| error.within("failure_patterns"))
     }
 
     pub(super) fn matches(&self, text: &Text) -> bool {
