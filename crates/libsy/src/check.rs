@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use switchyard_protocol::{AggLlmResponse, LlmRequest, ModelId};
@@ -55,6 +54,7 @@ impl Verdict {
     }
 
     /// `passed`, `failed` or `broken`, as evidence and metrics name it.
+    #[doc(hidden)]
     pub fn name(&self) -> &'static str {
         match self {
             Self::Pass => "passed",
@@ -65,10 +65,3 @@ impl Verdict {
 }
 
 pub(crate) type Check = Arc<dyn Fn(CheckInput) -> BoxFuture<'static, Verdict> + Send + Sync>;
-
-pub(crate) fn boxed<F>(check: impl Fn(CheckInput) -> F + Send + Sync + 'static) -> Check
-where
-    F: Future<Output = Verdict> + Send + 'static,
-{
-    Arc::new(move |input| check(input).boxed())
-}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use switchyard_protocol::ModelId;
 
-use crate::check::{self, Check};
+use crate::check::Check;
 use crate::{CheckInput, Clock, Price, ScopedStore, Verdict};
 
 /// The store, the clock, the targets and the check for a run. Each has a default.
@@ -40,7 +40,7 @@ impl RunContext {
     where
         F: Future<Output = Verdict> + Send + 'static,
     {
-        Self { check: Some(check::boxed(check)), ..self }
+        Self { check: Some(Arc::new(move |input| Box::pin(check(input)))), ..self }
     }
 }
 

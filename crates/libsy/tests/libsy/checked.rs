@@ -3,8 +3,8 @@ use std::sync::{Arc, Mutex};
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use switchyard_libsy::Verdict;
 use switchyard_libsy::algorithms::{Checked, CheckedConfig, may_have_changed_files};
+use switchyard_libsy::{RunContext, Verdict};
 use switchyard_protocol::{
     AggLlmResponse, ErrorKind, LlmError, Message, OutputFormat, RawJson, Request, Role, StopReason,
     Tool, ToolCall, ToolKind, text_response,
@@ -24,11 +24,11 @@ fn checked_by(
 ) -> (Host, Arc<Mutex<Vec<String>>>) {
     let (mut host, asked) = (Host::new(CHAIN), Arc::<Mutex<Vec<String>>>::default());
     let seen = asked.clone();
-    let route = Checked::new(CheckedConfig::new(["small", "mid", "big"])).unwrap();
-    host.algorithm = Arc::new(route.with_check(move |input| {
+    host.algorithm = Arc::new(Checked::new(CheckedConfig::new(["small", "mid", "big"])).unwrap());
+    host.base_context = RunContext::default().with_check(move |input| {
         seen.lock().unwrap().push(input.model.to_string());
         ready(verdict(input.model.as_str()))
-    }));
+    });
     (host, asked)
 }
 

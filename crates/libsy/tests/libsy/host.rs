@@ -40,6 +40,7 @@ pub(crate) struct Host {
     pub(crate) clock: Arc<TestClock>,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) targets: HashMap<ModelId, TargetInfo>,
+    pub(crate) base_context: RunContext,
     queued: HashMap<String, VecDeque<Result<Response, LlmError>>>,
 }
 
@@ -62,7 +63,8 @@ impl Host {
         let clock = Arc::new(TestClock::default());
         let store = Arc::new(MemoryStore::new(1 << 20, clock.clone()));
         let algorithm = configure(table).unwrap().algorithm().clone();
-        Self { algorithm, clock, store, targets: HashMap::new(), queued: HashMap::new() }
+        let (targets, base_context, queued) = Default::default();
+        Self { algorithm, clock, store, targets, base_context, queued }
     }
 
     pub(crate) fn queue(&mut self, model: &str, reply: Result<Response, LlmError>) {
@@ -75,7 +77,7 @@ impl Host {
 
     pub(crate) fn context(&self) -> RunContext {
         let store = ScopedStore::new(self.store.clone(), "route");
-        let context = RunContext::default().with_store(store).with_clock(self.clock.clone());
+        let context = self.base_context.clone().with_store(store).with_clock(self.clock.clone());
         context.with_targets(Arc::new(self.targets.clone()))
     }
 

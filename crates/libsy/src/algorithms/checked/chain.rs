@@ -1,6 +1,5 @@
 //! The `checked` route: each target in turn, until a reply passes.
 
-use std::fmt;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -16,7 +15,6 @@ use super::take_over::held_by;
 use crate::algorithms::config::{ConfigError, RouteTable, TargetMention, ensure};
 use crate::algorithms::draft::{Draft, Unanswered};
 use crate::algorithms::intent::is_background;
-use crate::check::{self, Check};
 use crate::{Algorithm, CheckInput, Decision, Driver, Verdict, async_trait};
 
 /// Tries each target in turn, until a reply is whole, fits the request's schemas and passes the
@@ -39,20 +37,24 @@ impl CheckedConfig {
 /// Tries a cheap target first, and moves on to the next when its reply fails a check.
 ///
 /// ```
-/// use switchyard_libsy::Verdict;
-/// use switchyard_libsy::algorithms::{Checked, CheckedConfig};
+/// use std::sync::Arc;
 ///
-/// let route = Checked::new(CheckedConfig::new(["small", "big"]))?.with_check(|input| async move {
+/// use switchyard_libsy::algorithms::{Checked, CheckedConfig};
+/// use switchyard_libsy::{Algorithm, RunContext, Verdict};
+///
+/// let route = Arc::new(Checked::new(CheckedConfig::new(["small", "big"]))?);
+/// let context = RunContext::default().with_check(|input| async move {
 ///     match input.text.trim().parse::<f64>() {
 ///         Ok(_) => Verdict::Pass,
 ///         Err(_) => Verdict::Fail { feedback: "The answer must be one number.".into() },
 ///     }
 /// });
+/// let steps = route.run_stream_with(Default::default(), context);
 /// # Ok::<(), switchyard_libsy::algorithms::ConfigError>(())
 /// ```
+#[derive(Debug)]
 pub struct Checked {
     targets: Vec<ModelId>,
-    check: Option<Check>,
 }
 
 /// What was found of one reply.
@@ -65,7 +67,8 @@ enum Finding {
 }
 
 impl Checked {
-    /// Checks `config`, and builds the algorithm. So far it has only the checks that cost nothing.
+    /// Checks `config`, and builds the algorithm. A check of your own goes in the
+    /// [`RunContext`](crate::RunContext::with_check).
     pub fn new(config: CheckedConfig) -> Result<Self, ConfigError> {
         let targets: Vec<ModelId> = config.targets.into_iter().map(Into::into).collect();
         ensure(targets.len() >= 2, "targets", "must list two or more, in the order of trying")?;
@@ -73,16 +76,7 @@ impl Checked {
         if let Some((_, target)) = repeated {
             return Err(ConfigError::new("targets", format!("lists `{target}` twice")));
         }
-        Ok(Self { targets, check: None })
-    }
-
-    /// Sends each reply that ends a turn to `check`, in place of the one in the
-    /// [`RunContext`](crate::RunContext). The library has no timer, so `check` keeps its own deadline.
-    pub fn with_check<F>(self, check: impl Fn(CheckInput) -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Verdict> + Send + 'static,
-    {
-        Self { check: Some(check::boxed(check)), ..self }
+        Ok(Self { targets })
     }
 
     async fn try_in_turn(
@@ -132,7 +126,7 @@ impl Checked {
         asked: Request,
         decision: Decision,
     ) -> Result<Response, LlmError> {
-        if self.check(driver).is_none() || is_upkeep(request) {
+        if driver.check().is_none() || is_upkeep(request) {
             return driver.answer(asked, decision).await;
         }
         let draft = Draft::decided(driver, asked, &decision).await?;
@@ -152,15 +146,11 @@ impl Checked {
         }
         let goes_on = matches!(reply.stop.reason, StopReason::ToolUse | StopReason::Paused)
             || reply.tool_calls().next().is_some();
-        let Some(check) = self.check(driver).filter(|_| !goes_on) else {
+        let Some(check) = driver.check().filter(|_| !goes_on) else {
             return Finding::Unchecked;
         };
         let input = CheckInput::new(target.clone(), request.llm_request.clone(), reply.clone());
         Finding::Verdict(check(input).await)
-    }
-
-    fn check<'a>(&'a self, driver: &'a Driver) -> Option<&'a Check> {
-        self.check.as_ref().or(driver.check())
     }
 }
 
@@ -242,12 +232,6 @@ fn fall_back(from: &ModelId, to: &ModelId, error: LlmError) -> Result<Decision, 
 /// An agent's request for a title or a summary is not the work that the check is about.
 fn is_upkeep(request: &Request) -> bool {
     request.metadata.as_ref().is_some_and(|it| it.session_id.is_some()) && is_background(request)
-}
-
-impl fmt::Debug for Checked {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Checked").field("targets", &self.targets).finish_non_exhaustive()
-    }
 }
 
 #[async_trait]

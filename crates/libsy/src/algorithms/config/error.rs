@@ -44,6 +44,7 @@ impl ConfigError {
     }
 
     /// These mistakes, and then those of `later`.
+    #[doc(hidden)]
     pub fn and(mut self, mut later: Self) -> Self {
         let rest = std::mem::take(&mut later.others);
         self.others.push(later);

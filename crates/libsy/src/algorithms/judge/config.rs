@@ -73,11 +73,6 @@ impl RatingConfig {
         }
     }
 
-    /// The defaults, for a judge that is a decision model.
-    pub fn by_decision(decision: DecisionConfig) -> Self {
-        Self { decision: Some(decision), ..Self::new(even_chance()) }
-    }
-
     /// Refuses the keys that keep a verdict, for a judge that is asked at each unclear turn. `case`
     /// ends the sentence that says so.
     pub(in crate::algorithms) fn ensure_nothing_is_kept(
