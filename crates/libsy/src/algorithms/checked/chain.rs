@@ -12,7 +12,7 @@ use super::feedback::note_to_replace;
 use super::fit;
 use super::hold::Hold;
 use super::take_over::held_by;
-use crate::algorithms::config::{ConfigError, RouteTable, TargetMention, ensure};
+use crate::algorithms::config::{ConfigError, RouteTable, TargetMention, ensure, ensure_distinct};
 use crate::algorithms::draft::{Draft, Unanswered};
 use crate::algorithms::intent::is_background;
 use crate::{Algorithm, CheckInput, Decision, Driver, Verdict, async_trait};
@@ -70,13 +70,10 @@ impl Checked {
     /// Checks `config`, and builds the algorithm. A check of your own goes in the
     /// [`RunContext`](crate::RunContext::with_check).
     pub fn new(config: CheckedConfig) -> Result<Self, ConfigError> {
-        let targets: Vec<ModelId> = config.targets.into_iter().map(Into::into).collect();
+        let CheckedConfig { targets } = config;
         ensure(targets.len() >= 2, "targets", "must list two or more, in the order of trying")?;
-        let repeated = targets.iter().enumerate().find(|(at, it)| targets[..*at].contains(it));
-        if let Some((_, target)) = repeated {
-            return Err(ConfigError::new("targets", format!("lists `{target}` twice")));
-        }
-        Ok(Self { targets })
+        ensure_distinct("targets", &targets)?;
+        Ok(Self { targets: targets.into_iter().map(Into::into).collect() })
     }
 
     async fn try_in_turn(

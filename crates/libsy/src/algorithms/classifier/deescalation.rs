@@ -103,12 +103,15 @@ impl<'a> StrongPhase<'a> {
 
     /// Whether this request is one of the cooldown's, of which it then uses one up.
     pub(super) async fn cools_down(&self) -> bool {
+        if self.rules.weak_cooldown_calls == 0 {
+            return false;
+        }
         let is_cooling = self.counts.update(|counts| {
             let left = counts.cooldown_left;
             counts.cooldown_left = left.saturating_sub(1);
             left > 0
         });
-        self.rules.weak_cooldown_calls > 0 && is_cooling.await
+        is_cooling.await
     }
 
     pub(super) async fn end_with(&self, request: &Request) {

@@ -105,21 +105,3 @@ fn any_among(blocks: &[Block], is_wanted: fn(&BlockKind) -> bool) -> bool {
         _ => false,
     })
 }
-
-impl super::Rule {
-    /// Whether it applies to every prompt above some length.
-    pub(in crate::algorithms) fn takes_all_long_prompts(&self) -> bool {
-        matches!(self.conditions[..], [Condition::PromptTokensAbove(_)])
-    }
-
-    /// Whether it may name the only target that can take a request, or that is allowed to see it.
-    pub(super) fn is_requirement(&self) -> bool {
-        self.conditions.iter().any(|condition| match condition {
-            Condition::Property { key, wanted, .. } => {
-                *wanted && matches!(*key, "images" | "documents" | "web_search")
-            }
-            Condition::Header { .. } | Condition::PromptTokensAbove(_) => true,
-            Condition::EffortAtLeast(_) | Condition::UserSays(_) => false,
-        })
-    }
-}

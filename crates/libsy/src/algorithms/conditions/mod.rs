@@ -40,6 +40,22 @@ impl Rule {
         })
     }
 
+    /// Whether it applies to every prompt above some length.
+    pub(super) fn takes_all_long_prompts(&self) -> bool {
+        matches!(self.conditions[..], [Condition::PromptTokensAbove(_)])
+    }
+
+    /// Whether it may name the only target that can take a request, or that is allowed to see it.
+    fn is_requirement(&self) -> bool {
+        self.conditions.iter().any(|condition| match condition {
+            Condition::Property { key, wanted, .. } => {
+                *wanted && matches!(*key, "images" | "documents" | "web_search")
+            }
+            Condition::Header { .. } | Condition::PromptTokensAbove(_) => true,
+            Condition::EffortAtLeast(_) | Condition::UserSays(_) => false,
+        })
+    }
+
     fn applies(&self, driver: &Driver, request: &Request) -> bool {
         // An agent answers an overflow by asking for a summary. If that overflowed too, the
         // conversation could not go on.

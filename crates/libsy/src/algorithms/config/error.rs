@@ -100,6 +100,13 @@ pub(crate) fn ensure_not_blank(key: &str, text: Option<&str>) -> Result<(), Conf
     ensure(!text.is_some_and(|text| text.trim().is_empty()), key, "must not be blank")
 }
 
+pub(crate) fn ensure_distinct(key: &str, names: &[String]) -> Result<(), ConfigError> {
+    match names.iter().enumerate().find(|(at, name)| names[..*at].contains(name)) {
+        Some((_, name)) => Err(ConfigError::new(key, format!("lists `{name}` twice"))),
+        None => Ok(()),
+    }
+}
+
 /// The regular expression that is written at `key`.
 pub(crate) fn regex(key: &str, pattern: &str) -> Result<Regex, ConfigError> {
     ensure_not_blank(key, Some(pattern))?;

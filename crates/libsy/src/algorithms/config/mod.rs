@@ -1,9 +1,9 @@
 //! Builds any algorithm from the table that describes a route.
 
+mod configured;
 mod error;
 pub(super) mod shape;
 
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,19 +12,20 @@ use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
-use switchyard_protocol::ModelId;
 
+use self::configured::Common;
+pub use self::configured::{Configured, TargetMention};
 pub use self::error::ConfigError;
-pub(super) use self::error::{ensure, ensure_at_least, ensure_fraction, ensure_not_blank, regex};
+pub(super) use self::error::{
+    ensure, ensure_at_least, ensure_distinct, ensure_fraction, ensure_not_blank, regex,
+};
 pub use self::shape::suggestion;
-use super::conditions::{self, Conditional, Rule};
-use super::eligibility::{self, Eligibility};
 use super::noop::NoopConfig;
 use super::passthrough::PassthroughConfig;
 use super::stage::AutoConfig;
 use super::{
     AdvisorConfig, CapabilityConfig, CompositeConfig, DirectConfig, EscalationConfig,
-    LearnedConfig, PlanExecuteConfig, RandomConfig, StageRouterConfig, Subagents,
+    LearnedConfig, PlanExecuteConfig, RandomConfig, StageRouterConfig, conditions, eligibility,
 };
 use crate::Algorithm;
 
@@ -88,145 +89,6 @@ pub(super) trait RouteTable: DeserializeOwned + JsonSchema {
     fn drop_unused_keys(_table: &mut Table) {}
 }
 
-/// An algorithm, and the targets that its host has to provide.
-#[derive(Clone)]
-pub struct Configured {
-    algorithm: Arc<dyn Algorithm>,
-    mentions: Vec<TargetMention>,
-    headers: Vec<String>,
-    special: Vec<ModelId>,
-    eligibility: Option<Eligibility>,
-}
-
-impl Configured {
-    fn new(algorithm: Arc<dyn Algorithm>, mentions: Vec<TargetMention>) -> Self {
-        Self { algorithm, mentions, headers: Vec::new(), special: Vec::new(), eligibility: None }
-    }
-
-    /// The algorithm.
-    pub fn algorithm(&self) -> &Arc<dyn Algorithm> {
-        &self.algorithm
-    }
-
-    /// Every place where the table names a target.
-    pub fn mentions(&self) -> &[TargetMention] {
-        &self.mentions
-    }
-
-    /// The targets that may answer, in order of precedence, with those of sub-agents and conditions last.
-    pub fn answer_targets(&self) -> Vec<ModelId> {
-        self.distinct(false)
-    }
-
-    /// The targets that judge or advise.
-    pub fn judges(&self) -> Vec<ModelId> {
-        self.distinct(true)
-    }
-
-    /// Whether delegated work is routed apart.
-    pub fn routes_subagents(&self) -> bool {
-        self.mentions.iter().any(|mention| mention.path[0] == "subagents")
-    }
-
-    /// The request headers that its conditions read, in lower case. The host puts those that a
-    /// request has into [`Metadata::headers`](switchyard_protocol::Metadata::headers).
-    pub fn headers(&self) -> &[String] {
-        &self.headers
-    }
-
-    /// The targets that only conditions name, and that a long prompt alone does not reach.
-    #[doc(hidden)]
-    pub fn special_targets(&self) -> &[ModelId] {
-        &self.special
-    }
-
-    /// Its `eligibility` table, for a host that also makes calls without the algorithm.
-    #[doc(hidden)]
-    pub fn eligibility(&self) -> Option<&Eligibility> {
-        self.eligibility.as_ref()
-    }
-
-    fn with_common(self, Common { rules, eligibility }: Common) -> Self {
-        let configured = self.with_rules(rules);
-        let Some(eligibility) = eligibility else { return configured };
-        let eligibility = eligibility.for_targets(&configured.mentions);
-        let algorithm = eligibility.around(configured.algorithm);
-        Self { algorithm, eligibility: Some(eligibility), ..configured }
-    }
-
-    fn with_rules(mut self, rules: Vec<Rule>) -> Self {
-        if rules.is_empty() {
-            return self;
-        }
-        let mut general = self.answer_targets();
-        let for_long_prompts = rules.iter().filter(|rule| rule.takes_all_long_prompts());
-        general.extend(for_long_prompts.flat_map(Rule::targets).map(|(_, target)| target.clone()));
-        let named = rules.iter().flat_map(Rule::targets).map(|(_, target)| target);
-        self.special = named.filter(|target| !general.contains(target)).cloned().collect();
-        for (index, rule) in rules.iter().enumerate() {
-            for (key, target) in rule.targets() {
-                let path = [conditions::KEY, &index.to_string(), key];
-                self.mentions.push(TargetMention::answer(&path, target.as_str()));
-            }
-            self.headers.extend(rule.headers().map(str::to_owned));
-        }
-        Self { algorithm: Arc::new(Conditional { rules, algorithm: self.algorithm }), ..self }
-    }
-
-    fn distinct(&self, judges: bool) -> Vec<ModelId> {
-        let mut targets = Vec::new();
-        for mention in &self.mentions {
-            if mention.judges == judges && !targets.contains(&mention.target) {
-                targets.push(mention.target.clone());
-            }
-        }
-        targets
-    }
-}
-
-impl fmt::Debug for Configured {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Configured")
-            .field("algorithm", &self.algorithm.name())
-            .field("mentions", &self.mentions)
-            .finish()
-    }
-}
-
-/// A place where a table names a target.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct TargetMention {
-    /// The target.
-    pub target: ModelId,
-    /// The keys that lead from the route's table to the name, or to the list that holds it.
-    pub path: Vec<String>,
-    /// Whether the target judges there, and does not answer.
-    pub judges: bool,
-    /// Whether it has to be a decision model there.
-    pub decides: bool,
-}
-
-impl TargetMention {
-    pub(super) fn answer(path: &[&str], target: &str) -> Self {
-        let path = path.iter().map(|key| (*key).to_owned()).collect();
-        Self { target: target.into(), path, judges: false, decides: false }
-    }
-
-    pub(super) fn judge(path: &[&str], target: &str) -> Self {
-        Self { judges: true, ..Self::answer(path, target) }
-    }
-
-    pub(super) fn deciding(self, decides: bool) -> Self {
-        Self { decides, ..self }
-    }
-
-    pub(super) fn within(mut self, key: &str) -> Self {
-        self.path.insert(0, key.into());
-        self
-    }
-}
-
 /// Builds the algorithm that a route's table describes, `type` included.
 ///
 /// `table` is any self-describing value, such as a TOML or JSON one. An error gives the
@@ -265,20 +127,6 @@ pub fn with_conditions<'de>(
 fn route_table<'de>(table: impl Deserializer<'de>) -> Result<Table, ConfigError> {
     Table::deserialize(table)
         .map_err(|error| ConfigError::new("type", format!("cannot be read: {error}")))
-}
-
-/// The tables that a route of any type may have.
-struct Common {
-    rules: Vec<Rule>,
-    eligibility: Option<Eligibility>,
-}
-
-impl Common {
-    fn take(table: &mut Table) -> Result<Self, ConfigError> {
-        let rules = table.remove(conditions::KEY).map_or(Ok(Vec::new()), conditions::read);
-        let eligibility = table.remove(eligibility::KEY).map(Eligibility::read).transpose();
-        Ok(Self { rules: rules?, eligibility: eligibility? })
-    }
 }
 
 /// The keys of one kind of route.
@@ -383,8 +231,8 @@ fn read<T: RouteTable>(mut table: Table, place: Place<'_>) -> Result<Configured,
     let mut config = T::deserialize(&table)
         .map_err(|error| ConfigError::new("type", format!("does not fit its keys: {error}")))?;
 
-    let mut mentions = config.mentions();
-    let mut algorithm = match place {
+    let mentions = config.mentions();
+    let algorithm = match place {
         Place::Route { folder, .. } => {
             config.locate_files(folder);
             config.build()
@@ -392,15 +240,11 @@ fn read<T: RouteTable>(mut table: Table, place: Place<'_>) -> Result<Configured,
         Place::Subagents => config.build_for_subagents(),
     }
     .map_err(|error| shape::spelled_as_in(&table, error))?;
-    if let Some(subagents) = subagents {
-        let Value::Object(table) = subagents else {
-            return Err(ConfigError::new("subagents", "must be a table"));
-        };
-        let nested = Kind::named_in(&table)
-            .and_then(|kind| (kind.read)(table, Place::Subagents))
-            .map_err(|error| error.within("subagents"))?;
-        mentions.extend(nested.mentions.into_iter().map(|mention| mention.within("subagents")));
-        algorithm = Arc::new(Subagents::new(algorithm, nested.algorithm));
-    }
-    Ok(Configured::new(algorithm, mentions))
+    let configured = Configured::new(algorithm, mentions);
+    let Some(subagents) = subagents else { return Ok(configured) };
+    let Value::Object(table) = subagents else {
+        return Err(ConfigError::new("subagents", "must be a table"));
+    };
+    let nested = Kind::named_in(&table).and_then(|kind| (kind.read)(table, Place::Subagents));
+    Ok(configured.with_subagents(nested.map_err(|error| error.within("subagents"))?))
 }

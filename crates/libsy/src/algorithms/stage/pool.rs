@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::algorithms::config::{ConfigError, ensure};
+use crate::algorithms::config::{ConfigError, ensure, ensure_distinct};
 
 const MOST_TARGETS: usize = 32;
 /// The bounds of an unclear stretch belong to it, also where a decimal position has been rounded.
@@ -44,9 +44,7 @@ impl PoolConfig {
         let (targets, count) = (&self.targets, self.targets.len());
         let problem = format!("must list from 2 to {MOST_TARGETS} targets, weakest first");
         ensure((2..=MOST_TARGETS).contains(&count), "targets", &problem)?;
-        for (at, target) in targets.iter().enumerate() {
-            ensure(!targets[..at].contains(target), "targets", &format!("lists `{target}` twice"))?;
-        }
+        ensure_distinct("targets", targets)?;
         let problem = format!(
             "must start with the `efficient_target`, `{efficient}`, and end with the `capable_target`, `{capable}`"
         );
