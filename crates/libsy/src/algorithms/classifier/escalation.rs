@@ -116,6 +116,16 @@ pub struct EscalationClassifier {
     checks_shape: bool,
 }
 
+/// One request, with what is remembered of its conversation.
+struct Turn<'a> {
+    driver: &'a Driver,
+    request: &'a Request,
+    /// The judge's objections in a row.
+    streak: Memory<'a, u64>,
+    /// Present with de-escalation.
+    phase: Option<StrongPhase<'a>>,
+}
+
 impl EscalationClassifier {
     /// Checks `config`, and builds the algorithm.
     pub fn new(config: EscalationConfig) -> Result<Self, ConfigError> {
@@ -133,21 +143,14 @@ impl EscalationClassifier {
     }
 
     /// The decision, and the draft if that is the answer.
-    async fn decide(
-        &self,
-        driver: &Driver,
-        request: &Request,
-        streak: &Memory<'_, u64>,
-        phase: Option<&StrongPhase<'_>>,
-    ) -> Result<(Decision, Option<Draft>), LlmError> {
+    async fn decide(&self, turn: &Turn<'_>) -> Result<(Decision, Option<Draft>), LlmError> {
+        let Turn { streak, phase, .. } = turn;
         let needed = self.rules.confirmations;
         if streak.recall().await >= needed {
             let Some(phase) = phase else { return Ok((self.latched(), None)) };
             match phase.begin_turn().await {
                 StrongTurn::Unjudged => return Ok((self.latched(), None)),
-                StrongTurn::Judged => {
-                    return self.judge_strong(driver, request, streak, phase).await;
-                }
+                StrongTurn::Judged => return self.judge_strong(turn, phase).await,
                 StrongTurn::PastTheLimit => streak.update(|streak| *streak = 0).await,
             }
         }
@@ -158,7 +161,7 @@ impl EscalationClassifier {
             let decision = self.tiers.pick(Tier::Efficient, "escalation", reason);
             return Ok((decision.with_evidence("verdict", "cooldown"), None));
         }
-        self.judge_weak(driver, request, streak, phase).await
+        self.judge_weak(turn).await
     }
 
     fn latched(&self) -> Decision {
@@ -169,11 +172,10 @@ impl EscalationClassifier {
     /// The strong model's reply is served in any case. The verdict is about the next request.
     async fn judge_strong(
         &self,
-        driver: &Driver,
-        request: &Request,
-        streak: &Memory<'_, u64>,
+        turn: &Turn<'_>,
         phase: &StrongPhase<'_>,
     ) -> Result<(Decision, Option<Draft>), LlmError> {
+        let &Turn { driver, request, ref streak, .. } = turn;
         let mut decision = self.latched();
         let draft = Draft::decided(driver, request.clone(), &decision).await?;
         if *draft.model() != self.tiers.capable {
@@ -191,13 +193,9 @@ impl EscalationClassifier {
         Ok((self.judge.explain(decision, is_needed.err()), Some(draft)))
     }
 
-    async fn judge_weak(
-        &self,
-        driver: &Driver,
-        request: &Request,
-        streak: &Memory<'_, u64>,
-        phase: Option<&StrongPhase<'_>>,
-    ) -> Result<(Decision, Option<Draft>), LlmError> {
+    async fn judge_weak(&self, turn: &Turn<'_>) -> Result<(Decision, Option<Draft>), LlmError> {
+        let &Turn { driver, request, ref streak, .. } = turn;
+        let phase = turn.phase.as_ref();
         let needed = self.rules.confirmations;
         let draft = match Draft::attempt(driver, request, &self.tiers.efficient).await {
             Ok(draft) => draft,
@@ -291,9 +289,10 @@ impl Algorithm for EscalationClassifier {
         let streak = Memory::new(driver, "streak", Owner::session(&request), HOUR, &request);
         let phase = self.rules.deescalation.as_ref();
         let phase = phase.map(|rules| StrongPhase::of(driver, &request, rules));
-        let outcome = self.decide(driver, &request, &streak, phase.as_ref()).await;
-        streak.end_with(&request).await;
-        if let Some(phase) = phase {
+        let turn = Turn { driver, request: &request, streak, phase };
+        let outcome = self.decide(&turn).await;
+        turn.streak.end_with(&request).await;
+        if let Some(phase) = &turn.phase {
             phase.end_with(&request).await;
         }
         match outcome? {
