@@ -11,7 +11,8 @@ from . import algorithms
 from ._calls import Decided
 from ._draft import Draft
 from ._judges import TaskJudge, TierJudge
-from ._store import MemoryStore, RedisStore, Store
+from ._redis_store import RedisStore
+from ._store import MemoryStore, Store
 from .algorithm import Algorithm, Driver
 from .envelope import LlmResponse, Request, Response
 from .step import CallLlmRequest, Decision, Step

@@ -9,7 +9,7 @@ from .. import _native
 from ..errors import LlmError
 from ..types import AggLlmResponse, StreamEvent
 from ._decision import Decision
-from .algorithm import Driver
+from ._driver import Driver
 from .envelope import LlmResponse, RequestLike, Response
 
 # The longest reply needs far fewer, even at one token an event.

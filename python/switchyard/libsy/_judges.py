@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import _native
 from ._decision import Decision
-from .algorithm import Driver
+from ._driver import Driver
 from .algorithms import _as_in_toml, _run_native
 from .envelope import RequestLike, as_request
 
