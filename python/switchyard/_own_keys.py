@@ -50,7 +50,7 @@ def build(factory: Factory, table: dict[str, Any]) -> Algorithm | list[Mistake]:
     except ConfigError as error:
         if error.key is None:
             raise
-        return [Mistake(error.key, error.problem)]
+        return [Mistake(error.key, error._problem)]
 
 
 def _annotations(factory: Factory) -> dict[str, Any]:

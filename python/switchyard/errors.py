@@ -7,7 +7,7 @@ import json
 from typing import Any, ClassVar
 
 from . import _native, _sdk
-from .types import ErrorKind
+from .types import ErrorKind, StreamEvent
 
 __all__ = ["ConfigError", "ContextOverflowError", "InvalidRequestError", "LlmError", "SwitchyardError"]
 
@@ -24,10 +24,10 @@ class ConfigError(SwitchyardError, ValueError):
 
     def __init__(self, *args: object, key: str | None = None) -> None:
         super().__init__(*args)
-        self.key, self.problem = key, super().__str__()
+        self.key, self._problem = key, super().__str__()
 
     def __str__(self) -> str:
-        return self.problem if self.key is None else f"`{self.key}` {self.problem}"
+        return self._problem if self.key is None else f"`{self.key}` {self._problem}"
 
 
 class LlmError(SwitchyardError):
@@ -112,3 +112,8 @@ def _classify(cause: BaseException) -> LlmError:
         error = LlmError(message)
     error.__cause__ = cause
     return error
+
+
+def _error_events(error: Exception) -> list[StreamEvent]:
+    """The end of a stream that has failed with `error`."""
+    return [{"normalized": [{"type": "error", **_classify(error)._failure.to_dict()}]}]

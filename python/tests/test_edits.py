@@ -143,7 +143,7 @@ async def words(response: Response) -> str:
 
 
 async def call_model(target: str, request: Request) -> LlmResponse.Stream:
-    chunk: parts.Chunk = {"type": "text_delta", "index": 0, "text": "Hi"}
+    chunk: parts.AnyChunk = {"type": "text_delta", "index": 0, "text": "Hi"}
     return LlmResponse.Stream([chunk])
 
 

@@ -10,9 +10,8 @@ from concurrent.futures import Future
 from .. import _native
 from .._stream import Stream, close
 from .._threads import start_thread
-from ..errors import LlmError
+from ..errors import LlmError, _error_events
 from ..types import StreamEvent
-from .envelope import error_events
 
 # How long cancelled work gets to close its connections before the run returns.
 CANCEL_SECONDS = 1.0
@@ -58,7 +57,7 @@ class Begun:
             while event := await asyncio.wait_for(self._next(), self._deadline.left()):
                 yield event
         except asyncio.TimeoutError:
-            yield error_events(self._deadline.error())[0]
+            yield _error_events(self._deadline.error())[0]
 
     async def aclose(self) -> None:
         """Also cancels a task that is waiting for the next event, such as the loser of a race."""
@@ -95,7 +94,7 @@ class BegunBlocking(Begun):
             yield self._opening.pop(0)
         for event in self._events:
             if self._deadline.left() == 0:
-                yield from error_events(self._deadline.error())
+                yield from _error_events(self._deadline.error())
                 return
             yield event
 

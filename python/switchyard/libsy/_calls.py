@@ -18,7 +18,7 @@ from ._begun import CANCEL_SECONDS, Begun, BegunBlocking, Deadline
 from ._decision import Decision
 from ._memory import remember
 from ._store import Store
-from .envelope import LlmResponse, Reply, Request, Response, ResponseLike, as_response
+from .envelope import LlmResponse, Reply, Request, Response, ResponseLike, _response_to
 from .step import AnyStep, CallLlmRequest, Step
 
 CallModel = Callable[[str, Request], Awaitable[ResponseLike]]
@@ -139,7 +139,7 @@ class Calls:
 
     async def _begin(self, target: str, request: Request, call: CallLlmRequest, deadline: Deadline) -> Reply:
         """The reply of `target`, once it has content."""
-        reply = as_response(await self._call(target, request), request).llm_response
+        reply = _response_to(request, await self._call(target, request)).llm_response
         if isinstance(reply, LlmResponse.Stream):
             is_async = isinstance(reply.stream._root(), AsyncIterable) and not self._blocks
             begun = (Begun if is_async else BegunBlocking)(reply.stream, deadline)

@@ -11,7 +11,7 @@ from .._sdk import SdkReply
 from .._stream import Source
 from .._stream import Stream as EventStream
 from .._variants import Variants
-from ..errors import InvalidRequestError, _classify
+from ..errors import InvalidRequestError, _error_events
 from ..types import AggLlmResponse, Format, LlmRequest, Metadata, StreamEvent
 from ._decision import Decision
 
@@ -144,7 +144,7 @@ class LlmResponse(metaclass=Variants):
         __match_args__ = ("stream",)
 
         def __init__(self, stream: Source[StreamEvent | Mapping[str, Any]]) -> None:
-            self.stream = EventStream(stream, lambda event: [_native.checked_event(event)], recover=error_events)
+            self.stream = EventStream(stream, lambda event: [_native.checked_event(event)], recover=_error_events)
 
         def into_stream(self) -> EventStream[StreamEvent]:
             return self.stream
@@ -160,10 +160,6 @@ class LlmResponse(metaclass=Variants):
 
 
 Reply = LlmResponse.Agg | LlmResponse.Stream
-
-
-def error_events(error: Exception) -> list[StreamEvent]:
-    return [{"normalized": [{"type": "error", **_classify(error)._failure.to_dict()}]}]
 
 
 @dataclass
@@ -187,7 +183,11 @@ class Response:
 ResponseLike = Response | Reply | AggLlmResponse | Mapping[str, Any] | SdkReply
 
 
-def as_response(response: ResponseLike, request: Request | None = None) -> Response:
+def as_response(response: ResponseLike) -> Response:
+    return _response_to(None, response)
+
+
+def _response_to(request: Request | None, response: ResponseLike) -> Response:
     """An SDK's object is read as the reply to `request`, if that was encoded, and otherwise by its shape."""
     if isinstance(response, Response):
         return response

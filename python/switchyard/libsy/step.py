@@ -10,7 +10,7 @@ from .._variants import Variants
 from ..errors import LlmError, SwitchyardError, _classify
 from ..types import Purpose
 from ._decision import Decision as Decision
-from .envelope import Request, Response, ResponseLike, as_response
+from .envelope import Request, Response, ResponseLike, _response_to
 
 
 class CallLlmRequest:
@@ -44,7 +44,7 @@ class CallLlmRequest:
 
     def respond(self, reply: ResponseLike, *, served_model: str | None = None) -> None:
         """Hands `reply` to the algorithm. Name the `served_model` if it is not the first candidate."""
-        response = as_response(reply, self.request)
+        response = _response_to(self.request, reply)
         self._settle(Response(response.llm_response, served_model or response.served_model or self.model))
 
     def fail(self, error: BaseException) -> None:
