@@ -29,9 +29,16 @@ def test_only_targets_with_the_labels_are_called(algorithm):
     assert [served(algorithm), served(algorithm, required_labels=["eu"])] == ["far", "near"]
     with pytest.raises(LlmError, match="requires the labels") as refused:
         served(algorithm, required_labels=["mars"])
-    assert refused.value.status == 403
-    with pytest.raises(ValueError, match="a list of labels"):
-        served(algorithm, required_labels="eu")
+    assert (refused.value.status, refused.value.code) == (403, "no_eligible_target")
+    decision = algorithm.decide_sync(HI, labels=LABELS, required_labels=["eu"]).decision
+    assert decision.reason.startswith("in place of far, which lacks a label: ")
+    assert decision.evidence["unqualified"] == "far"
+
+
+@pytest.mark.parametrize("options", [{"required_labels": "eu"}, {"labels": {"near": "eu"}}, {"targets": "near"}])
+def test_one_text_is_refused_where_a_list_belongs(options):
+    with pytest.raises(ValueError, match=f"`{next(iter(options))}` must .* not one text"):
+        Forgetful().decide_sync(HI, **options)
 
 
 def test_a_built_in_takes_labels_only_with_eligibility():

@@ -37,8 +37,7 @@ class Driver:
     async def answer(self, request: RequestLike, decision: Decision) -> Response:
         """Announces `decision`, and has its model or one of its fallbacks answer `request`."""
         if self._required_labels:
-            model, *fallbacks = self._qualified([decision.model, *decision.fallbacks])
-            decision = replace(decision, model=model, fallbacks=fallbacks)
+            decision = self._among_qualified(decision)
         self.decide(decision)
         return await self.call(request, [decision.model, *decision.fallbacks], purpose="answer")
 
@@ -46,11 +45,19 @@ class Driver:
         """Whether `target` has every label that the request requires. A call leaves out those that do not."""
         return set(self._required_labels or ()) <= set(self._labels.get(target, ()))
 
+    def _among_qualified(self, decision: Decision) -> Decision:
+        """`decision` as its call is made."""
+        model, *fallbacks = self._qualified([decision.model, *decision.fallbacks])
+        if model != decision.model:
+            reason = f"in place of {decision.model}, which lacks a label: {decision.reason}"
+            decision = replace(decision, reason=reason, evidence=decision.evidence | {"unqualified": decision.model})
+        return replace(decision, model=model, fallbacks=fallbacks)
+
     def _qualified(self, targets: list[str]) -> list[str]:
         if qualified := list(filter(self.qualifies, targets)):
             return qualified
         message = f"this request requires the labels {self._required_labels}, and none of {targets} has them all"
-        raise LlmError(message, kind="permission")
+        raise LlmError(message, kind="permission", code="no_eligible_target")
 
     def decide(self, decision: Decision) -> None:
         """Announces a decision whose answer is already at hand, such as a draft that was accepted."""

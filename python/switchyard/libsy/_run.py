@@ -36,6 +36,7 @@ class Run:
         headers: Mapping[str, str] | None,
         options: RunOptions,
     ) -> None:
+        _ensure_lists(options)
         self._name, self._route, self._options = name, route, options
         self._headers = {name.lower(): value for name, value in (headers or {}).items()}
         given = as_request(request)
@@ -43,8 +44,6 @@ class Run:
         if self._headers:
             metadata.update(_native.read_headers(self._headers))
         if (required := options.get("required_labels")) is not None:
-            if isinstance(required, str):
-                raise InvalidRequestError("`required_labels` must be a list of labels, and not one text")
             metadata["required_labels"] = list(dict.fromkeys([*metadata.get("required_labels", ()), *required]))
         self._request = Request(given._current(), metadata)
 
@@ -73,3 +72,14 @@ class Run:
         if (targets := options.get("targets")) is not None:
             driver.targets = targets
         return driver
+
+
+def _ensure_lists(options: RunOptions) -> None:
+    """One text is a sequence too, and would be read letter by letter."""
+    if isinstance(options.get("targets"), str):
+        raise InvalidRequestError("`targets` must be a list of names, and not one text")
+    if isinstance(options.get("required_labels"), str):
+        raise InvalidRequestError("`required_labels` must be a list of labels, and not one text")
+    for target, labels in (options.get("labels") or {}).items():
+        if isinstance(labels, str):
+            raise InvalidRequestError(f"`labels` must have a list of labels for `{target}`, and not one text")
