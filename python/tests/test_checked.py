@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -46,6 +48,23 @@ def test_the_next_target_is_given_the_feedback():
 def test_a_check_that_raises_hangs_or_says_nothing_is_broken(check):
     _, decision = run(check, check_timeout=0.05)
     assert (decision.model, decision.evidence["escalated_on"]) == ("big", "broken")
+
+
+HANGS = """
+import asyncio, threading
+from switchyard.libsy import algorithms
+
+async def call_model(target, request):
+    return {"content": target}
+
+route = algorithms.checked(["small", "big"], check=lambda _: threading.Event().wait(), check_timeout=0.05)
+print(asyncio.run(route.run({"messages": [{"role": "user", "content": "Hi"}]}, call_model)).served_model)
+"""
+
+
+def test_a_plain_check_that_hangs_does_not_keep_the_program_from_ending():
+    ended = subprocess.run([sys.executable, "-c", HANGS], capture_output=True, text=True, timeout=120)
+    assert (ended.returncode, ended.stdout) == (0, "big\n")
 
 
 def test_the_check_must_be_a_function():

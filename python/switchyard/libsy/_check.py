@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from .._threads import start_thread
 from ..errors import ConfigError
 
 _log = logging.getLogger("switchyard")
@@ -50,6 +51,7 @@ class Check:
 
     async def _verdict(self, given: dict[str, Any]) -> object:
         # A plain function may block, which must not hold up the other requests on this loop.
-        is_async = inspect.iscoroutinefunction(self.function)
-        verdict = self.function(given) if is_async else await asyncio.to_thread(self.function, given)
+        if inspect.iscoroutinefunction(self.function):
+            return await self.function(given)
+        verdict = await asyncio.wrap_future(start_thread(lambda: self.function(given)))
         return await verdict if inspect.isawaitable(verdict) else verdict
