@@ -34,8 +34,6 @@ class Hosting:
 
         def built(table: dict[str, Any]) -> object:
             algorithm = build(given, table)
-            if not isinstance(algorithm, Algorithm | list):
-                raise TypeError(f"its function returned {type(algorithm).__name__}, and not an `Algorithm`")
             return self._host(algorithm) if isinstance(algorithm, Algorithm) else algorithm
 
         return keys_of(given), built

@@ -45,12 +45,17 @@ def build(factory: Factory, table: dict[str, Any]) -> Algorithm | list[Mistake]:
         is_rest = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
         if name not in table and parameter.default is parameter.empty and not is_rest:
             mistakes.append(Mistake(name, "is required"))
+    if mistakes:
+        return mistakes
     try:
-        return mistakes or factory(**table)
+        algorithm = factory(**table)
     except ConfigError as error:
         if error.key is None:
             raise
         return [Mistake(error.key, error._problem)]
+    if not isinstance(algorithm, Algorithm):
+        raise TypeError(f"its function returned {type(algorithm).__name__}, and not an `Algorithm`")
+    return algorithm
 
 
 def _annotations(factory: Factory) -> dict[str, Any]:

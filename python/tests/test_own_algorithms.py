@@ -72,6 +72,12 @@ def test_a_function_that_takes_any_keys_gets_all_but_the_gateways():
         assert given == [{"a": {"b": 1}, "targets": ["f", "a", "d", "b"]}]
 
 
+@pytest.mark.parametrize("returned", [None, []])
+def test_a_function_that_returns_no_algorithm_is_a_mistake(returned):
+    with pytest.raises(ConfigError, match="and not an `Algorithm`"):
+        Server(CONFIG, algorithms={"greeter": lambda: returned})
+
+
 def test_ask_sends_a_key(monkeypatch):
     monkeypatch.setenv("OWN_KEY", "a-key-for-tests-0123456789")
     config = 'schema_version = 1\nroutes.a = { id = "a", type = "noop" }\nkeys.own.key_env = "OWN_KEY"'
