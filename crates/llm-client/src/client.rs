@@ -147,6 +147,7 @@ impl LlmClient {
 
     /// As [`recall`](Self::recall), with an error in those cases. `admit` is asked after each round
     /// of look-ups, before more is fetched and before anything is added to the request.
+    #[doc(hidden)]
     pub async fn recall_if<F: Future<Output = Result<(), LlmError>>>(
         &self,
         request: &mut LlmRequest,

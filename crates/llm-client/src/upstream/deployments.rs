@@ -105,8 +105,7 @@ impl Upstream {
     }
 
     /// Changes how requests are written for it, and for each of its deployments.
-    #[doc(hidden)]
-    pub fn edit_targets(&mut self, edit: impl Fn(&mut Target)) {
+    pub(crate) fn edit_targets(&mut self, edit: impl Fn(&mut Target)) {
         edit(&mut self.target);
         for member in &mut self.deployments {
             edit(&mut Arc::make_mut(member).target);
