@@ -15,8 +15,8 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::observer::OpenCall;
 use crate::platform::{UnsignedRequest, patched};
+use crate::quota::as_spent_quota;
 use crate::recovery::Recovery;
-use crate::subscription::as_spent_quota;
 use crate::transport::{Outgoing, ReplyBody};
 use crate::{AttemptTap, Caller, Upstream, headers, recovery};
 

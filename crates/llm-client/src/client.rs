@@ -1,13 +1,10 @@
-//! Drives an algorithm to its answer.
+//! The targets of one route, and single calls to them.
 
 use std::fmt;
-use std::future::{poll_fn, ready};
+use std::future::ready;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
-use futures_util::future::BoxFuture;
-use futures_util::{FutureExt, StreamExt};
-use switchyard_libsy::{Call, Decision, Purpose, Step, StepStream, Store};
+use switchyard_libsy::{Call, Decision, Purpose, Store};
 use switchyard_protocol::{ErrorKind, LlmError, LlmRequest, LlmResponse, ModelId, Response};
 use switchyard_translation::{Recall, TranslationEngine};
 
@@ -29,28 +26,6 @@ impl fmt::Debug for LlmClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("LlmClient").field("upstreams", &self.upstreams).finish_non_exhaustive()
     }
-}
-
-/// What a run returned, and how it came about.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Answer {
-    /// What the caller gets.
-    pub response: Response,
-    /// The algorithm's last decision.
-    pub decision: Option<Decision>,
-    /// The call that gave the response, unless the algorithm wrote it.
-    pub served: Option<Served>,
-}
-
-/// What a run chose, without its answer call.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Decided {
-    /// The algorithm's last decision.
-    pub decision: Option<Decision>,
-    /// The answer, if deciding produced it anyway.
-    pub response: Option<Response>,
 }
 
 impl LlmClient {
@@ -188,27 +163,6 @@ impl LlmClient {
         Ok(holder.map(|holder| holder.name().clone()))
     }
 
-    /// Makes every call that a run asks for, and returns its answer.
-    pub async fn run(&self, steps: StepStream, caller: &Caller) -> Result<Answer, LlmError> {
-        let mut run = Run::new(self, steps, caller, true);
-        let response = poll_fn(|cx| run.poll(cx))
-            .await?
-            .ok_or_else(|| internal("the run ended without an answer"))?;
-        let is_source = |served: &Served| Some(served.upstream.name()) == response.served_model();
-        Ok(Answer {
-            served: run.served.into_iter().rfind(is_source),
-            decision: run.decision,
-            response,
-        })
-    }
-
-    /// Makes a run's judgements and drafts, and stops where it asks for the answer.
-    pub async fn decide(&self, steps: StepStream, caller: &Caller) -> Result<Decided, LlmError> {
-        let mut run = Run::new(self, steps, caller, false);
-        let response = poll_fn(|cx| run.poll(cx)).await?;
-        Ok(Decided { decision: run.decision, response })
-    }
-
     /// The targets that may write an answer, which leaves out those that only judge.
     pub fn answering(&self) -> impl Iterator<Item = &Arc<Upstream>> {
         self.upstreams[..self.answering].iter()
@@ -233,7 +187,7 @@ impl LlmClient {
                 LlmResponse::Stream(Box::pin(events))
             }
             Reply::Body(_) | Reply::InputOnly(_) => {
-                return Err(internal("an answer was left unread"));
+                return Err(LlmError::new(ErrorKind::Internal, "an answer was left unread"));
             }
         });
         response.set_served_model(served.upstream.name());
@@ -247,98 +201,4 @@ impl LlmClient {
     ) -> Result<Box<Replied>, LlmError> {
         call_with_fallback(&self.engine, &self.upstreams, job, caller).await
     }
-}
-
-/// A run and its open calls, which all advance in the caller's task.
-struct Run<'a> {
-    client: &'a LlmClient,
-    caller: &'a Caller,
-    steps: StepStream,
-    makes_answer_call: bool,
-    calls: Vec<BoxFuture<'a, Option<Served>>>,
-    decision: Option<Decision>,
-    served: Vec<Served>,
-}
-
-impl<'a> Run<'a> {
-    fn new(
-        client: &'a LlmClient,
-        steps: StepStream,
-        caller: &'a Caller,
-        makes_answer_call: bool,
-    ) -> Self {
-        Self {
-            client,
-            caller,
-            steps,
-            makes_answer_call,
-            calls: Vec::new(),
-            decision: None,
-            served: Vec::new(),
-        }
-    }
-
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Response>, LlmError>> {
-        loop {
-            while let Poll::Ready(step) = self.steps.poll_next_unpin(cx) {
-                match step.transpose()? {
-                    None => return Poll::Ready(Ok(None)),
-                    Some(Step::ReturnToAgent(response)) => return Poll::Ready(Ok(Some(response))),
-                    Some(Step::CallLlm(call))
-                        if call.purpose == Purpose::Answer && !self.makes_answer_call =>
-                    {
-                        return Poll::Ready(Ok(None));
-                    }
-                    Some(Step::CallLlm(call)) => {
-                        self.calls.push(self.client.respond(call.into(), self.caller).boxed())
-                    }
-                    Some(Step::Decision(decision)) => {
-                        if let Some(observer) = &self.caller.observer {
-                            observer.decided(&decision);
-                        }
-                        self.decision = Some(decision);
-                    }
-                    Some(_) => {}
-                }
-            }
-            let open = self.calls.len();
-            self.calls.retain_mut(|call| {
-                call.poll_unpin(cx).map(|served| self.served.extend(served)).is_pending()
-            });
-            if self.calls.len() == open {
-                return Poll::Pending;
-            }
-        }
-    }
-}
-
-impl LlmClient {
-    /// Answers `call`, unless its algorithm stops waiting first.
-    async fn respond(
-        &self,
-        call: Box<switchyard_libsy::CallLlmRequest>,
-        caller: &Caller,
-    ) -> Option<Served> {
-        let outcome = {
-            let mut calling = std::pin::pin!(self.call(&call, caller));
-            poll_fn(|cx| {
-                if call.is_abandoned() {
-                    Poll::Ready(None)
-                } else {
-                    calling.poll_unpin(cx).map(Some)
-                }
-            })
-            .await?
-        };
-        let (result, served) = match outcome {
-            Ok((response, served)) => (Ok(response), Some(served)),
-            Err(error) => (Err(error), None),
-        };
-        call.respond(result);
-        served
-    }
-}
-
-fn internal(message: &str) -> LlmError {
-    LlmError::new(ErrorKind::Internal, message)
 }

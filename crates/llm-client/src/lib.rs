@@ -50,12 +50,13 @@ mod platform;
 mod profile;
 mod progress;
 mod provider;
-mod quota_headers;
-mod reasoning_items;
+mod quota;
 mod recovery;
 mod redact;
 mod redactor;
 mod relay;
+mod responses_reasoning;
+mod run;
 mod subscription;
 mod tap;
 mod transport;
@@ -66,7 +67,7 @@ pub use allowance::{Allowance, PlannedCall};
 pub use auxiliary::TokenCount;
 pub use call::Served;
 pub use caller::Caller;
-pub use client::{Answer, Decided, LlmClient};
+pub use client::LlmClient;
 pub use config::{BreakerConfig, ClientConfig, SettingError, TargetConfig};
 #[doc(hidden)]
 pub use deployment::DeploymentConfig;
@@ -79,13 +80,14 @@ pub use http_client::HttpClient;
 pub use observer::{AttemptRecord, CallRecord, Observer};
 pub use platform::{Platform, PlatformCall, UnsignedRequest};
 pub use provider::Provider;
-pub use reasoning_items::ResponsesReasoning;
 #[doc(hidden)]
 pub use recovery::asked_wait;
 #[doc(hidden)]
 pub use redact::names_a_secret;
 #[doc(hidden)]
 pub use redactor::Redactor;
+pub use responses_reasoning::ResponsesReasoning;
+pub use run::{Answer, Decided};
 #[doc(hidden)]
 pub use tap::AttemptTap;
 pub use transport::Unframer;

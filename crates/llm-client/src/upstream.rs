@@ -22,7 +22,7 @@ use crate::deployment::Deployment;
 use crate::learned::Learned;
 use crate::platform::PlatformCall;
 use crate::progress::HiddenReasoning;
-use crate::subscription::SpentQuotas;
+use crate::quota::SpentQuotas;
 use crate::{Provider, SettingError, TargetConfig, headers, profile};
 
 const USER_AGENT: &str = concat!("switchyard/", env!("CARGO_PKG_VERSION"));

@@ -17,7 +17,7 @@ const DEADLINE: Duration = Duration::from_secs(15);
 /// The size of a prompt, as a provider has counted it.
 #[doc(hidden)]
 #[derive(Debug)]
-pub struct Counted {
+pub struct ProviderCount {
     /// The number of tokens.
     pub tokens: u64,
     /// The provider's whole reply, if it is in the caller's format.
@@ -64,7 +64,7 @@ impl LlmClient {
         &self,
         request: &LlmRequest,
         caller: &Caller,
-    ) -> Result<Option<Counted>, LlmError> {
+    ) -> Result<Option<ProviderCount>, LlmError> {
         match self.count_at_provider(request, caller).await {
             Ok(counted) => Ok(counted),
             Err(error)
@@ -82,7 +82,7 @@ impl LlmClient {
         &self,
         request: &LlmRequest,
         caller: &Caller,
-    ) -> Result<Option<Counted>, LlmError> {
+    ) -> Result<Option<ProviderCount>, LlmError> {
         let job = Job {
             operation: Operation::Count,
             request,
@@ -100,7 +100,7 @@ impl LlmClient {
         let format = served.upstream.provider.format();
         let tokens = self.engine.decode_count(format, body.clone())?;
         let own_reply = (request.preservation.source() == Some(format)).then_some(body);
-        Ok(Some(Counted { tokens, own_reply }))
+        Ok(Some(ProviderCount { tokens, own_reply }))
     }
 
     /// Those of the caller's format come first. There are none if the first of all cannot count.

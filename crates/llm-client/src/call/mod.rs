@@ -28,8 +28,8 @@ use crate::attempt::{Attempt, Reply};
 use crate::deployment::Counted;
 use crate::naming::{named_error, named_reply};
 use crate::observer::OpenCall;
+use crate::quota::is_spent_quota;
 use crate::recovery::{Recovery, wait_before_retry};
-use crate::subscription::is_spent_quota;
 use crate::{Caller, Observer, PlannedCall, Upstream};
 
 /// What is asked, and of whom.

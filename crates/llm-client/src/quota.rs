@@ -1,8 +1,11 @@
-//! Reads from a reply's headers whether a subscription's quota at a target is spent, and until when.
+//! Whose subscription has spent its quota at a target, and until when.
 
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use http::{HeaderMap, StatusCode, header};
+use switchyard_protocol::LlmError;
 
 use crate::Upstream;
 use crate::learned::Account;
@@ -16,12 +19,30 @@ const USUAL_PAUSE: Duration = Duration::from_secs(5 * 60);
 /// No quota covers more than a week.
 const LONGEST_PAUSE: Duration = Duration::from_secs(7 * 24 * 3600);
 const MOST_ACCOUNTS: usize = 4096;
+const SPENT: &str = "quota_spent";
+
+/// When the quotas at one target reset, for the callers who have spent theirs. Models have quotas
+/// of their own, so one target says nothing of another.
+#[derive(Default)]
+pub(crate) struct SpentQuotas {
+    /// By the calendar, since a laptop's steady clock stops while it sleeps.
+    resets: Mutex<HashMap<Account, SystemTime>>,
+}
+
+impl SpentQuotas {
+    /// Those that are still ahead at `now`.
+    fn resets(&self, now: SystemTime) -> MutexGuard<'_, HashMap<Account, SystemTime>> {
+        let mut resets = self.resets.lock().unwrap_or_else(PoisonError::into_inner);
+        resets.retain(|_, reset| now < *reset);
+        resets
+    }
+}
 
 impl Upstream {
     /// Whether the caller with these headers is known to have spent its quota here.
     pub(crate) fn has_spent_quota(&self, caller: &HeaderMap) -> bool {
         self.provider.config.subscription
-            && self.spent_quotas.resets(SystemTime::now()).contains_key(&self.account_of(caller))
+            && self.spent_quotas.resets(SystemTime::now()).contains_key(&account_of(caller))
     }
 
     /// Notes what the head of a `reply` says of the quota of `caller`. Returns whether it is spent
@@ -35,7 +56,7 @@ impl Upstream {
         if !self.provider.config.subscription {
             return false;
         }
-        let (now, account) = (SystemTime::now(), self.account_of(caller));
+        let (now, account) = (SystemTime::now(), account_of(caller));
         let mut resets = self.spent_quotas.resets(now);
         if !says_spent(status, reply) {
             if status.is_success() {
@@ -58,11 +79,11 @@ impl Upstream {
         }
         pause > LONGEST_WAIT
     }
+}
 
-    /// A hash of the caller's login, from which the login cannot be had back.
-    fn account_of(&self, caller: &HeaderMap) -> Account {
-        Account::of(caller.iter().filter(|(name, _)| **name == header::AUTHORIZATION))
-    }
+/// A hash of the caller's login, from which the login cannot be had back.
+fn account_of(caller: &HeaderMap) -> Account {
+    Account::of(caller.iter().filter(|(name, _)| **name == header::AUTHORIZATION))
 }
 
 fn says_spent(status: StatusCode, reply: &HeaderMap) -> bool {
@@ -75,4 +96,13 @@ fn says_spent(status: StatusCode, reply: &HeaderMap) -> bool {
         // The quota has room, and the reset is that of a later day.
         Some(_) => false,
     }
+}
+
+/// `error`, marked as the refusal of a spent quota, which no retry would change.
+pub(crate) fn as_spent_quota(error: LlmError) -> LlmError {
+    error.with_code(SPENT).with_should_retry(false)
+}
+
+pub(crate) fn is_spent_quota(error: &LlmError) -> bool {
+    error.code() == Some(SPENT)
 }

@@ -1,27 +1,28 @@
 //! A ledger's database, with the files of calls that wait for it. Each method blocks.
 
+mod import;
+
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+pub(crate) use self::import::ImportError;
+pub use self::import::Imported;
 use crate::comparison::Comparison;
 use crate::error::LedgerError;
 use crate::outcomes::{Placement, Score, Subject, UnsharedScores};
-use crate::rows::{Entry, Origin};
+use crate::rows::Entry;
 use crate::sql::{self, Access, Database, Sql};
 use crate::sqlite::Sqlite;
 use crate::status::{Latest, StatusOf};
 use crate::sync::lock;
 use crate::tables::pruning::{self, Pruning};
 use crate::tables::sums::{self, Selection};
-use crate::tables::{arms, calls, entries, keys, refusals, scores, status, trials};
+use crate::tables::{arms, entries, scores, status, trials};
 use crate::totals::Dimension;
 use crate::trial::TrialRecord;
 use crate::{postgres, waiting};
-
-/// Few enough that gateways do not wait long for their turn to write.
-const SCORES_AT_ONCE: usize = 500;
 
 pub(crate) struct Storage {
     database: Box<dyn Database>,
@@ -29,23 +30,6 @@ pub(crate) struct Storage {
     waiting_start: PathBuf,
     /// Those that the next write takes in.
     waiting: Mutex<Vec<PathBuf>>,
-}
-
-/// What an import found.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Imported {
-    /// The calls that it added.
-    pub calls: u64,
-    /// The calls that the ledger had already.
-    pub known_calls: u64,
-    /// The keys that it added.
-    pub keys: u64,
-}
-
-/// Which of an import's two ledgers failed.
-pub(crate) enum ImportError {
-    Source(LedgerError),
-    Target(LedgerError),
 }
 
 /// Whether what was given as a ledger names a Postgres database, and not a file.
@@ -157,41 +141,6 @@ impl Storage {
             waiting.pop();
         }
         Ok(())
-    }
-
-    /// Adds what `source` has and this ledger lacks, in several transactions.
-    pub(crate) fn import(&self, source: &Self) -> Result<Imported, ImportError> {
-        let (mut imported, mut failure) = (Imported::default(), None);
-        let mut write = |access, work: &dyn Fn(&dyn Sql) -> sql::Result<u64>| -> sql::Result<u64> {
-            Ok(self.transact(access, work).map_err(|error| failure = Some(error)).or(Err(""))?)
-        };
-        let read = source.read(|from| {
-            from.check("calls")?;
-            calls::export(from, &mut |rows| {
-                let added = write(Access::Write, &|db| calls::import(db, rows))?;
-                imported.calls += added;
-                imported.known_calls += rows.len() as u64 - added;
-                Ok(())
-            })?;
-            let (trials, counts) = (trials::latest(from)?, refusals::export(from)?);
-            write(Access::Write, &|db| {
-                trials.iter().try_for_each(|record| trials::add(db, record))?;
-                refusals::import(db, &counts).map(|()| 0)
-            })?;
-            for some in scores::all(from)?.chunks(SCORES_AT_ONCE) {
-                write(Access::Write, &|db| {
-                    some.iter().try_for_each(|it| scores::add(db, it, Origin::Own)).map(|()| 0)
-                })?;
-            }
-            for (key, events) in keys::export(from)? {
-                imported.keys += write(Access::WriteKeys, &|db| keys::import(db, &key, &events))?;
-            }
-            Ok(())
-        });
-        match failure {
-            Some(error) => Err(ImportError::Target(error)),
-            None => read.map(|()| imported).map_err(ImportError::Source),
-        }
     }
 
     /// Keeps `entries`, which `write` did not take, for a later `write` of any process. Returns
