@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use http::Uri;
 use http::uri::{Authority, PathAndQuery, Scheme};
+use switchyard_protocol::{ErrorKind, LlmError};
 use switchyard_translation::HttpBinding;
 
 use crate::SettingError;
@@ -133,4 +134,9 @@ impl Address {
 
 pub(crate) fn secret_of(parameter: &str) -> Option<&str> {
     parameter.split_once('=').filter(|(name, _)| names_a_secret(name)).map(|(_, value)| value)
+}
+
+/// The error for a caller's path that makes no URL.
+pub(crate) fn bad_path(cause: http::Error) -> LlmError {
+    LlmError::new(ErrorKind::InvalidRequest, format!("the path cannot be sent on: {cause}"))
 }

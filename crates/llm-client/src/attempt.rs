@@ -245,7 +245,7 @@ impl Attempt<'_> {
         let (head, mut body) = response.into_parts();
         let body = body.whole(MAX_VECTORS_BYTES).await?;
         let api = self.upstream.input_api(self.operation)?;
-        let reply = api.decode(&body, |name| recovery::header(&head.headers, name))?;
+        let reply = api.decode(&body, |name| headers::text(&head.headers, name))?;
         Ok(Reply::InputOnly(Box::new(reply)))
     }
 }

@@ -1,12 +1,13 @@
 //! Passes over a target that keeps failing, so that callers stop paying for its delay.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use crate::BreakerConfig;
+use crate::sync::lock;
 
 pub(crate) struct Breaker {
     /// Absent if no failure takes the target out.
@@ -40,7 +41,7 @@ impl Breaker {
     pub(crate) fn admit(&self, now: Instant) -> bool {
         let Some(config) = self.config.filter(|_| self.is_open()) else { return true };
         let cooldown = Duration::from_millis(config.cooldown_ms.get());
-        let mut last_tried = self.last_tried();
+        let mut last_tried = lock(&self.last_tried);
         if last_tried.is_some_and(|last| now.duration_since(last) < cooldown) {
             return false;
         }
@@ -53,29 +54,25 @@ impl Breaker {
     }
 
     pub(crate) fn fail(&self, now: Instant) {
-        *self.last_tried() = Some(now);
+        *lock(&self.last_tried) = Some(now);
         self.failures.fetch_add(1, Relaxed);
     }
 
     /// Takes the target out at once, as enough failures in a row would.
     pub(crate) fn open(&self, now: Instant) {
         let Some(config) = self.config else { return };
-        *self.last_tried() = Some(now);
+        *lock(&self.last_tried) = Some(now);
         self.failures.fetch_max(config.failures.get(), Relaxed);
     }
 
     pub(crate) fn pause(&self, until: Instant) {
-        let mut paused_until = self.paused_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut paused_until = lock(&self.paused_until);
         *paused_until = paused_until.max(Some(until));
     }
 
     pub(crate) fn pause_left(&self) -> Option<Duration> {
-        let until = (*self.paused_until.lock().unwrap_or_else(PoisonError::into_inner))?;
+        let until = (*lock(&self.paused_until))?;
         until.checked_duration_since(Instant::now()).filter(|left| !left.is_zero())
-    }
-
-    fn last_tried(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.last_tried.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -7,6 +7,7 @@ use http::header::{self, HeaderValue};
 use http::{Request, Response, Uri};
 
 use crate::HttpClient;
+use crate::headers::OWN_AGENT;
 use crate::transport::ReplyBody;
 
 const MOST_REDIRECTS: usize = 5;
@@ -57,8 +58,7 @@ async fn get(url: &Uri) -> Result<Response<ReplyBody>, String> {
         .map_err(|cause| cause.to_string())?;
     let mut request = Request::new(Bytes::new());
     *request.uri_mut() = url.clone();
-    let agent = concat!("switchyard/", env!("CARGO_PKG_VERSION"));
-    for (name, value) in [(header::USER_AGENT, agent), (header::ACCEPT_ENCODING, "identity")] {
+    for (name, value) in [(header::USER_AGENT, OWN_AGENT), (header::ACCEPT_ENCODING, "identity")] {
         request.headers_mut().insert(name, HeaderValue::from_static(value));
     }
     server.exchange(request, None).await.map_err(|error| error.message().to_owned())

@@ -20,6 +20,7 @@ const OF_THE_BODY: &[&str] =
     &["accept-encoding", "content-encoding", "content-length", "content-type"];
 /// The optional features that a Messages request asks for.
 pub(crate) const BETAS: &str = "anthropic-beta";
+pub(crate) const OWN_AGENT: &str = concat!("switchyard/", env!("CARGO_PKG_VERSION"));
 const OWN_PREFIX: &str = "x-switchyard-";
 
 const RELAYED: &[&str] = &[
@@ -32,6 +33,11 @@ const RELAYED: &[&str] = &[
     "x-request-id",
 ];
 const RELAYED_PREFIXES: &[&str] = &["anthropic-ratelimit-", "x-ratelimit-", "x-upstream-"];
+
+/// The value of the header `name`, without white space around it.
+pub(crate) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    Some(headers.get(name)?.to_str().ok()?.trim())
+}
 
 /// The headers that are meant for the far end, and not for the connection or the gateway.
 pub(crate) fn end_to_end(headers: &HeaderMap) -> HeaderMap {

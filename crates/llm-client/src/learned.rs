@@ -2,12 +2,14 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use http::{HeaderName, HeaderValue};
 use switchyard_translation::Adjustment;
 use tokio::time::Instant;
+
+use crate::sync::lock;
 
 const MOST_ENTRIES: usize = 64;
 /// A server may be updated, or given another model under the same name.
@@ -69,7 +71,7 @@ impl Learned {
     }
 
     fn live_entries(&self, now: Instant) -> MutexGuard<'_, Vec<Entry>> {
-        let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = lock(&self.entries);
         entries.retain(|entry| entry.expires > now);
         entries
     }

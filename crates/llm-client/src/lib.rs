@@ -58,6 +58,7 @@ mod relay;
 mod responses_reasoning;
 mod run;
 mod subscription;
+mod sync;
 mod tap;
 mod transport;
 mod upstream;

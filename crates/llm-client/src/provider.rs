@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use http::header::{HeaderMap, HeaderName, HeaderValue};
@@ -17,6 +17,7 @@ use crate::address::Address;
 use crate::breaker::Breaker;
 use crate::platform::{Direct, Platform, PlatformCall};
 use crate::redact::{Secrets, names_a_secret};
+use crate::sync::lock;
 use crate::transport::{ConnectOptions, Connector, Pool, Watchdog};
 use crate::{ClientConfig, SettingError, TargetConfig, clouds, headers, profile};
 
@@ -200,7 +201,7 @@ impl Provider {
     }
 
     pub(crate) fn breaker(&self, target: &str, model: &str, operation: Operation) -> Arc<Breaker> {
-        let mut breakers = self.breakers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut breakers = lock(&self.breakers);
         if breakers.len() == breakers.capacity() {
             // Those that no target holds any more make room, so the map grows only with what is in use.
             breakers.retain(|_, breaker| breaker.strong_count() > 0);

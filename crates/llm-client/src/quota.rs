@@ -1,15 +1,16 @@
 //! Whose subscription has spent its quota at a target, and until when.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use http::{HeaderMap, StatusCode, header};
 use switchyard_protocol::LlmError;
 
-use crate::Upstream;
 use crate::learned::Account;
-use crate::recovery::{LONGEST_WAIT, asked_wait, header};
+use crate::recovery::{LONGEST_WAIT, asked_wait};
+use crate::sync::lock;
+use crate::{Upstream, headers};
 
 /// Anthropic sends these two to callers with a subscription. The reset is in seconds since 1970.
 const STATUS: &str = "anthropic-ratelimit-unified-status";
@@ -32,7 +33,7 @@ pub(crate) struct SpentQuotas {
 impl SpentQuotas {
     /// Those that are still ahead at `now`.
     fn resets(&self, now: SystemTime) -> MutexGuard<'_, HashMap<Account, SystemTime>> {
-        let mut resets = self.resets.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut resets = lock(&self.resets);
         resets.retain(|_, reset| now < *reset);
         resets
     }
@@ -64,7 +65,7 @@ impl Upstream {
             }
             return false;
         }
-        let reset = header(reply, RESET).and_then(|seconds| seconds.parse().ok());
+        let reset = headers::text(reply, RESET).and_then(|seconds| seconds.parse().ok());
         let reset = reset.and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds)));
         let until_reset = reset.and_then(|reset| reset.duration_since(now).ok());
         let pause = until_reset.or_else(|| asked_wait(reply)).unwrap_or(USUAL_PAUSE);
@@ -88,7 +89,7 @@ fn account_of(caller: &HeaderMap) -> Account {
 
 fn says_spent(status: StatusCode, reply: &HeaderMap) -> bool {
     let is_refusal = status == StatusCode::TOO_MANY_REQUESTS;
-    match header(reply, STATUS) {
+    match headers::text(reply, STATUS) {
         // With a success, this means that the account has begun to pay for extra usage.
         Some("rejected") => is_refusal || status.is_success(),
         // A refusal that names no time may be about one request, such as a very long one.

@@ -5,6 +5,8 @@ use std::time::{Duration, SystemTime};
 use http::HeaderMap;
 use switchyard_protocol::{ErrorKind, LlmError, LlmRequest, Overflow};
 
+use crate::headers;
+
 /// A longer wait is the caller's to make. Claude Code gives up at the same length.
 pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
@@ -81,17 +83,14 @@ pub(crate) fn fitting_output_limit(error: &LlmError, request: &LlmRequest) -> Op
 /// The wait that a reply's headers ask for, in any of its forms.
 pub fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
     let span = |name: &str, per_second: f64| {
-        Duration::try_from_secs_f64(header(headers, name)?.parse::<f64>().ok()? / per_second).ok()
+        Duration::try_from_secs_f64(headers::text(headers, name)?.parse::<f64>().ok()? / per_second)
+            .ok()
     };
     let until_date = || {
-        let date = httpdate::parse_http_date(header(headers, "retry-after")?).ok()?;
+        let date = httpdate::parse_http_date(headers::text(headers, "retry-after")?).ok()?;
         Some(date.duration_since(SystemTime::now()).unwrap_or_default())
     };
     span("retry-after-ms", 1e3).or_else(|| span("retry-after", 1.0)).or_else(until_date)
-}
-
-pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    Some(headers.get(name)?.to_str().ok()?.trim())
 }
 
 /// Adds to `error` what the provider's headers say about trying again.
@@ -103,7 +102,7 @@ pub(crate) fn with_advice(mut error: LlmError, headers: &HeaderMap) -> LlmError 
         }
         error = error.with_retry_after(wait);
     }
-    match header(headers, "x-should-retry").and_then(|advice| advice.parse().ok()) {
+    match headers::text(headers, "x-should-retry").and_then(|advice| advice.parse().ok()) {
         // The header goes by the status, and would have the caller repeat a final refusal.
         Some(true) if Recovery::of(&error.clone().with_should_retry(true)) != Recovery::Retry => {
             error

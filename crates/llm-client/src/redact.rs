@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderValue};
 use memchr::memmem::Finder;
 use switchyard_protocol::LlmError;
 
-const MARK: &[u8] = b"[REDACTED]";
+pub(crate) const MARK: &str = "[REDACTED]";
 /// Local servers are given keys such as `none` or `ollama`, which an answer may well contain.
 const SHORTEST_IN_ANSWERS: usize = 12;
 const SHORTEST_IN_ERRORS: usize = 4;
@@ -138,7 +138,7 @@ fn replace(text: Bytes, secret: &Finder<'_>) -> Bytes {
     let (mut redacted, mut from) = (Vec::with_capacity(text.len()), 0);
     for at in secret.find_iter(&text) {
         redacted.extend_from_slice(&text[from..at]);
-        redacted.extend_from_slice(MARK);
+        redacted.extend_from_slice(MARK.as_bytes());
         from = at + secret.needle().len();
     }
     redacted.extend_from_slice(&text[from..]);

@@ -5,9 +5,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
 
 use crate::Provider;
 use crate::address::secret_of;
-use crate::redact::{Secrets, names_a_secret};
+use crate::redact::{MARK, Secrets, names_a_secret};
 
-const MARK: &str = "[REDACTED]";
 /// Each secret costs a pass over every body.
 const MOST_COOKIES: usize = 16;
 

@@ -6,6 +6,7 @@ use http::{Request, Response, header};
 use switchyard_protocol::{ErrorKind, LlmError};
 use tokio::time::Instant;
 
+use crate::address::bad_path;
 use crate::{Provider, headers};
 
 impl Provider {
@@ -44,8 +45,4 @@ impl Provider {
         }
         Ok(response)
     }
-}
-
-fn bad_path(cause: http::Error) -> LlmError {
-    LlmError::new(ErrorKind::InvalidRequest, format!("the path cannot be sent on: {cause}"))
 }

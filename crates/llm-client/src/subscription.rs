@@ -3,8 +3,7 @@
 use http::HeaderMap;
 use switchyard_protocol::{ErrorKind, LlmError};
 
-use crate::Provider;
-use crate::recovery::header;
+use crate::{Provider, headers};
 
 impl Provider {
     /// Whether its callers' subscriptions pay for its calls.
@@ -20,8 +19,8 @@ impl Provider {
         if !self.config.subscription {
             return Ok(());
         }
-        let has_key = header(caller, "x-api-key").is_some_and(|key| !key.is_empty())
-            || header(caller, "authorization").is_some_and(|it| it.contains("sk-ant-api"));
+        let has_key = headers::text(caller, "x-api-key").is_some_and(|key| !key.is_empty())
+            || headers::text(caller, "authorization").is_some_and(|it| it.contains("sk-ant-api"));
         if !has_key {
             return Ok(());
         }

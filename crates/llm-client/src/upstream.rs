@@ -25,7 +25,6 @@ use crate::progress::HiddenReasoning;
 use crate::quota::SpentQuotas;
 use crate::{Provider, SettingError, TargetConfig, headers, profile};
 
-const USER_AGENT: &str = concat!("switchyard/", env!("CARGO_PKG_VERSION"));
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 /// Sizes are estimated, so a prompt has to exceed a window by this factor to be sure not to fit.
 const ESTIMATE_MARGIN: f64 = 1.25;
@@ -282,7 +281,7 @@ impl Upstream {
         sent.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         // Without this header, a server may choose any coding.
         sent.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        sent.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
+        sent.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(headers::OWN_AGENT));
         for (name, value) in extra_headers {
             if is_list(name) {
                 extend_list(&mut sent, name.clone(), value);

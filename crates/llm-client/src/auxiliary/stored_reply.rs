@@ -3,11 +3,12 @@
 use bytes::Bytes;
 use futures_util::Stream;
 use http::{Method, Response, header};
+use switchyard_protocol::LlmError;
 use switchyard_protocol::json::Rope;
-use switchyard_protocol::{ErrorKind, LlmError};
 use switchyard_translation::{Operation, Pinned};
 use tokio::time::Instant;
 
+use crate::address::bad_path;
 use crate::attempt::Attempt;
 use crate::{Caller, Upstream, headers};
 
@@ -32,9 +33,7 @@ impl Upstream {
         let (provider, operation) = (&self.provider, Operation::Answer);
         let replies = self.endpoint(operation, false).map_or("", |it| it.url.path());
         let query = query.map(|query| format!("?{query}")).unwrap_or_default();
-        let url = provider.address.url(&format!("{replies}/{id}{query}")).map_err(|cause| {
-            LlmError::new(ErrorKind::InvalidRequest, format!("the path cannot be sent on: {cause}"))
-        })?;
+        let url = provider.address.url(&format!("{replies}/{id}{query}")).map_err(bad_path)?;
         let mut sent = self.headers(&caller.headers, true, &[]);
         sent.remove(header::CONTENT_TYPE);
 

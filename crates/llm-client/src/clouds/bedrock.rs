@@ -11,10 +11,10 @@ use super::credentials::{self, AwsSigner};
 use super::event_stream::{self, EventStream, status_of_exception};
 use super::replies::without_foreign_body;
 use super::settings::{self, CONVERSE, SEGMENT};
-use crate::headers::{BETAS, betas};
+use crate::headers::{self, BETAS, betas};
 use crate::platform::{Platform, PlatformCall, UnsignedRequest};
 use crate::transport::Unframer;
-use crate::{ClientConfig, SettingError, recovery};
+use crate::{ClientConfig, SettingError};
 
 /// Every Claude takes this version, and only the newer ones take the versions of Anthropic's SDKs.
 const INVOKE_VERSION: &str = "bedrock-2023-05-31";
@@ -121,7 +121,7 @@ impl Platform for Bedrock {
 
     fn read_error(&self, error: LlmError, headers: &HeaderMap) -> LlmError {
         let error = without_foreign_body(error);
-        let exception = recovery::header(headers, "x-amzn-errortype").unwrap_or_default();
+        let exception = headers::text(headers, "x-amzn-errortype").unwrap_or_default();
         let exception = exception.split(':').next().unwrap_or_default();
         if let (Some(signer), "ExpiredTokenException") = (&self.signer, exception) {
             // A tool may have written newer credentials to the profile, so a retry reads it again.

@@ -1,5 +1,6 @@
 //! llama.cpp. The window that it reports is that of one slot, which is what a request gets.
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::{Discovered, Inquiry, items, listing, tokens};
@@ -14,7 +15,10 @@ pub(super) async fn ask(inquiry: &mut Inquiry<'_>, model: &str) -> Option<Discov
     };
     // Only a server in router mode gives a status. It loads the model that it is asked about.
     let properties = match entry["status"].is_object() {
-        true => inquiry.load(&format!("/props?model={}", escaped(model)), None).await,
+        true => {
+            let path = format!("/props?model={}", utf8_percent_encode(model, NON_ALPHANUMERIC));
+            inquiry.load(&path, None).await
+        }
         false => inquiry.ask("/props", None).await,
     };
     let mut found =
@@ -25,12 +29,4 @@ pub(super) async fn ask(inquiry: &mut Inquiry<'_>, model: &str) -> Option<Discov
     found.facts.images = properties["modalities"]["vision"].as_bool();
     found.facts.audio = properties["modalities"]["audio"].as_bool();
     Some(found)
-}
-
-fn escaped(text: &str) -> String {
-    let escape = |byte: u8| match byte.is_ascii_alphanumeric() {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    text.bytes().map(escape).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use tokio::time::timeout;
 use super::http1::Http1;
 use super::http2::{Http2, Http2Body, SendError};
 use super::{BoxError, Connector, Outgoing, describe};
+use crate::sync::lock;
 
 const MOST_IDLE: usize = 256;
 /// A connection that no call has used from one sweep to the next is closed.
@@ -183,7 +184,7 @@ impl Pool {
     }
 
     fn open(&self) -> MutexGuard<'_, Open> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.open)
     }
 }
 

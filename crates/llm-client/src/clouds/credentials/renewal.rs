@@ -1,6 +1,6 @@
 //! Keeps credentials, and fetches new ones before they expire.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::BoxFuture;
@@ -10,6 +10,7 @@ use tokio::time::timeout;
 
 use super::failure;
 use crate::ClientConfig;
+use crate::sync::lock;
 
 /// Credentials are renewed this long before they expire, or after half their life if that is later.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
@@ -137,8 +138,4 @@ impl<T: Clone> Held<T> {
             usable_until: issued.expires_at - TRAVEL_TIME.min(life / 10),
         }
     }
-}
-
-fn lock<T>(state: &Mutex<State<T>>) -> MutexGuard<'_, State<T>> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
