@@ -220,14 +220,19 @@ impl Calling<'_> {
     /// the request require.
     fn check_labels(&self, upstream: &Upstream) -> Result<(), LlmError> {
         let of_request = self.job.metadata.and_then(|it| it.required_labels.as_deref());
-        let mut lists = self.caller.required_labels.as_deref().into_iter().chain(of_request);
+        let lists = self.caller.required_labels.as_deref().into_iter().chain(of_request);
         let qualifies =
             |it: &Upstream| lists.clone().all(|list| has_labels(&it.config().labels, list));
         if upstream.deployments().any(qualifies) {
             return Ok(());
         }
-        let required = lists.next().unwrap_or_default();
-        Err(lacks_labels(&format!("`{}` lacks one", upstream.full_name()), required))
+        let mut required = Vec::new();
+        for label in lists.flatten() {
+            if !required.contains(label) {
+                required.push(label.clone());
+            }
+        }
+        Err(lacks_labels(&format!("`{}` lacks one", upstream.full_name()), &required))
     }
 
     /// Calls one plain target, or one deployment. Every call of every kind passes here.

@@ -248,3 +248,15 @@ async fn calls_run_side_by_side_and_a_deadline_ends_one_that_hangs() {
     .await;
     assert_eq!(answer(&client, Both, request("Hi", true)).await.unwrap(), "From b");
 }
+
+#[tokio::test]
+async fn a_refusal_for_labels_names_all_that_are_required() {
+    let (client, seen) = client(|request| says("Hello", request), 0).await;
+    let (mut request, mut caller) = (Request::from(request("Hi", false)), Caller::default());
+    caller.required_labels = Some(Arc::default());
+    request.metadata.get_or_insert_default().required_labels = Some(vec!["eu".to_owned()]);
+    let call = Call::new(Purpose::Answer, request, vec!["a".into()]);
+    let error = client.call(&call, &caller).await.unwrap_err();
+    assert!(error.message().contains("the labels `eu`"), "{error}");
+    assert!(models(&seen).is_empty());
+}
