@@ -1,7 +1,10 @@
 //! The engine, at whose methods every translation starts.
 
 mod compaction;
+mod counting;
 mod input_only;
+mod output_size;
+mod stored_state;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -10,20 +13,17 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use switchyard_protocol::json::{Document, JsonError, Writer};
 use switchyard_protocol::{
-    AggLlmResponse, Block, BlockKind, ErrorKind, FormatId, LlmError, LlmRequest, LlmResponseStream,
-    LlmResponseStreamEvent, Message, PreservationMetadata, ProviderExtensions, RawEvent, Request,
-    Role,
+    AggLlmResponse, ErrorKind, FormatId, LlmError, LlmRequest, LlmResponseStream,
+    LlmResponseStreamEvent, PreservationMetadata, RawEvent, Request,
 };
 
 pub use compaction::Compaction;
 pub use input_only::Inputs;
 
-use crate::format_traits::{CountedBody, Counting};
 use crate::formats::{self, DecisionFormat, errors};
 use crate::{
     Codec, EncodedRequest, Endpoint, ExchangeContext, FormatTraits, HttpBinding, ListedModel,
-    Memory, Operation, Pinned, Recall, RequestHead, Rules, StoredItem, StreamDecoder,
-    StreamEncoder, Target, memory, outgoing, reply,
+    Operation, RequestHead, StreamDecoder, StreamEncoder, Target, outgoing, reply,
 };
 
 /// Translates between the formats that it has codecs for. Cheap to clone.
@@ -88,52 +88,6 @@ impl TranslationEngine {
         match self.codec(format) {
             Ok(codec) => codec.path(operation, model, stream),
             Err(_) => DecisionFormat::named(format)?.http.path_of(operation).map(Cow::Borrowed),
-        }
-    }
-
-    /// How many replies `request` asks for.
-    pub fn reply_count(&self, request: &LlmRequest) -> u64 {
-        let source = request.preservation.source().and_then(|format| self.codec(format).ok());
-        source.map_or(1, |codec| codec.reply_count(request))
-    }
-
-    /// How many replies `target` is asked for, since its `extra_body` may ask for more.
-    #[doc(hidden)]
-    pub fn reply_count_at(&self, request: &LlmRequest, target: &Target) -> u64 {
-        let asked = self.reply_count(request);
-        if target.extra_body.is_empty() {
-            return asked;
-        }
-        let mut added = ProviderExtensions::new(target.format.clone());
-        for (name, value) in &target.extra_body {
-            added.insert(name, value.clone());
-        }
-        let added = LlmRequest { extensions: Some(added), ..LlmRequest::default() };
-        asked.max(self.codec(&target.format).map_or(1, |codec| codec.reply_count(&added)))
-    }
-
-    /// The largest output limit that a server could read in `request`, which may give two.
-    #[doc(hidden)]
-    pub fn largest_output_limit(&self, request: &LlmRequest) -> Option<u64> {
-        match request.preservation.source().and_then(|format| self.codec(format).ok()) {
-            Some(codec) => codec.largest_output_limit(request),
-            None => request.output.max_tokens,
-        }
-    }
-
-    /// The item at a provider that `block` is a copy of, if the block is opaque and has an id.
-    #[doc(hidden)]
-    pub fn stored_item(&self, block: &Block) -> Option<StoredItem> {
-        let BlockKind::Opaque(opaque) = &block.kind else { return None };
-        self.codec(opaque.format()).ok()?.stored_item(opaque.raw().document().ok()?.root())
-    }
-
-    /// Sets the output limit of `request`, however its format spells that.
-    #[doc(hidden)]
-    pub fn limit_output(&self, request: &mut LlmRequest, tokens: u64) {
-        match request.preservation.source().and_then(|format| self.codec(format).ok()) {
-            Some(codec) => codec.limit_output(request, tokens),
-            None => request.limit_output(tokens),
         }
     }
 
@@ -208,7 +162,7 @@ impl TranslationEngine {
         request: &LlmRequest,
         target: &Target,
     ) -> Result<EncodedRequest, LlmError> {
-        let source = request.preservation.source().and_then(|format| self.codec(format).ok());
+        let source = self.source_codec(request);
         let codec = match self.codec(&target.format) {
             Ok(codec) => &**codec,
             Err(unknown) => {
@@ -348,50 +302,6 @@ impl TranslationEngine {
         Ok(self.stream_encoder(format, context)?.write(events))
     }
 
-    /// Writes `request` for the endpoint that counts its tokens.
-    pub fn encode_count_request(
-        &self,
-        request: &LlmRequest,
-        target: &Target,
-    ) -> Result<EncodedRequest, LlmError> {
-        let counting = self.counting(&target.format)?;
-        let mut encoded = self.encode_request(request, target)?;
-        let is_own =
-            request.preservation.source() == Some(&target.format) && !target.profile.is_known();
-        let is_own = is_own && target.extra_body.is_empty();
-        if let Some(write) = counting.write_request {
-            let rules = target.rules(target.translates(request));
-            let written = write(&CountedBody {
-                body: outgoing::parse(&encoded.body)?.root(),
-                model: target.model.as_ref().or(request.model.as_ref()).map_or("", String::as_str),
-                rules: rules.as_deref().unwrap_or(Rules::anything()),
-                is_callers_own: is_own && request.untouched_body().is_some(),
-            });
-            encoded.body = written.unwrap_or(encoded.body);
-        } else if !is_own {
-            encoded.body = outgoing::keep_members(&encoded.body, counting.members)?;
-        }
-        Ok(encoded)
-    }
-
-    /// Reads a provider's token count.
-    pub fn decode_count(&self, format: &FormatId, body: Bytes) -> Result<u64, LlmError> {
-        let total = self.counting(format)?.total;
-        Document::parse(body)
-            .and_then(|body| body.root().required(total))
-            .map_err(errors::unreadable)
-    }
-
-    /// Writes a token count for the caller.
-    pub fn encode_count(&self, format: &FormatId, tokens: u64) -> Result<Bytes, LlmError> {
-        let counting = self.counting(format)?;
-        let body = Writer::object(64, |out| {
-            counting.constants.iter().for_each(|(name, value)| out.member(name, value));
-            out.member(counting.total, tokens);
-        });
-        Ok(body.into_bytes())
-    }
-
     /// Writes the reply at `endpoint`, which [lists models](Operation::ListModels).
     #[doc(hidden)]
     pub fn encode_models(
@@ -404,52 +314,9 @@ impl TranslationEngine {
         Ok(Writer::object(256, |out| codec.encode_models(models, is_one, out)).into_bytes())
     }
 
-    /// The keys to look up in the caller's store before `request` is routed to one of `targets`.
-    pub fn references(&self, request: &LlmRequest, targets: &[&Target]) -> Vec<String> {
-        let source = request.preservation.source().and_then(|format| self.codec(format).ok());
-        source.map(|codec| memory::references(request, codec.traits(), targets)).unwrap_or_default()
-    }
-
-    /// Completes `request` with the entries that were `found` under its
-    /// [`references`](Self::references), and says if one provider has to answer it.
-    ///
-    /// Each reply is then stored with its whole conversation, so that one look-up finds it.
-    /// [`start_recall`](Self::start_recall) stores each turn once.
-    pub fn recall(&self, request: &mut LlmRequest, found: &[(String, Bytes)]) -> Option<Pinned> {
-        Recall::at_once(request, found)
-    }
-
-    /// Begins to look up what `request` refers to, before it is routed to one of `targets`.
-    pub fn start_recall(&self, request: &LlmRequest, targets: &[&Target]) -> Recall {
-        let traits = request.preservation.source().and_then(|format| self.traits(format).ok());
-        let stores_replies = traits.is_some_and(|traits| traits.stores_replies);
-        Recall::new(request, self.references(request, targets), stores_replies)
-    }
-
-    /// The entry from which a later request goes on, if the host has put `reply` together itself and
-    /// the format of `request` lets callers refer to it.
-    #[doc(hidden)]
-    pub fn remember_reply(&self, request: &LlmRequest, reply: AggLlmResponse) -> Option<Memory> {
-        let traits = self.traits(request.preservation.source()?).ok()?;
-        let id =
-            reply.id.filter(|_| traits.stores_replies && request.service.store != Some(false))?;
-        let turns =
-            [&request.messages[..], &[Message::new(Role::Assistant, reply.content)]].concat();
-        Some(memory::Entry::Messages(turns).at(memory::reference_key(&id)))
-    }
-
-    /// Tells a caller that the stored reply `id` is deleted.
-    #[doc(hidden)]
-    pub fn encode_deletion(&self, id: &str) -> Bytes {
-        formats::deletion(id)
-    }
-
-    fn counting(&self, format: &FormatId) -> Result<&'static Counting, LlmError> {
-        self.codec(format)?
-            .traits()
-            .count
-            .as_ref()
-            .ok_or_else(|| lacks(format, "way to count tokens"))
+    /// The codec of the format that `request` came in.
+    fn source_codec(&self, request: &LlmRequest) -> Option<&Arc<dyn Codec>> {
+        self.codec(request.preservation.source()?).ok()
     }
 
     fn callers_codec(&self, format: &FormatId) -> Result<&Arc<dyn Codec>, LlmError> {
