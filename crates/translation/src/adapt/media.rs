@@ -6,7 +6,7 @@ use switchyard_protocol::{BlockKind, LlmError, Media, MediaSource, Text};
 
 use super::Adapter;
 use crate::Action;
-use crate::formats::{PDF, PDF_IN_BASE64};
+use crate::formats::media::{PDF, essence, name_ending, starts_as_pdf};
 use crate::profile::Documents;
 
 /// How each type's first bytes start in Base64.
@@ -136,16 +136,10 @@ fn marked_type(source: &MediaSource, marks: &[(&str, &'static str)]) -> Option<&
     marks.iter().find(|(mark, _)| data.starts_with(mark)).map(|(_, media_type)| *media_type)
 }
 
-/// A media type without its parameters.
-fn essence(media_type: &Text) -> String {
-    media_type.to_str().split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
-}
-
 /// Without a media type, only the ending of a name says that a file is something else.
 fn may_be_pdf(document: &Media) -> bool {
-    let name = document.name.as_ref().map(Text::to_str).unwrap_or_default();
-    name.rsplit_once('.').is_none_or(|(_, ending)| ending.eq_ignore_ascii_case("pdf"))
-        || !matches!(&document.source, MediaSource::Base64(data) if !data.starts_with(PDF_IN_BASE64))
+    let is_inline = matches!(document.source, MediaSource::Base64(_));
+    !is_inline || starts_as_pdf(document) || name_ending(document).is_none_or(|it| it == "pdf")
 }
 
 fn is_textual(media_type: &str) -> bool {

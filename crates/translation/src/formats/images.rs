@@ -1,22 +1,20 @@
 //! Images that a model generated, which only their own format can carry.
 
-use switchyard_protocol::{Block, BlockKind, FormatId, Opaque, ProviderExtensions};
+use switchyard_protocol::{Block, BlockKind, FormatId, Opaque};
 
+use super::{Unknown, note_spelling};
 use crate::{Action, Diagnostic};
 
 const GENERATED_IMAGE: &str = "generated_image";
 
 /// Marks an opaque block of `format` as a generated image.
 pub(super) fn mark_generated_image(block: &mut Block, format: &FormatId) {
-    let extensions =
-        block.extensions.get_or_insert_with(|| ProviderExtensions::new(format.clone()));
-    extensions.note_spelling(GENERATED_IMAGE);
+    note_spelling(&mut block.extensions, format, GENERATED_IMAGE);
 }
 
 pub(super) fn as_generated_image(block: &Block) -> Option<&Opaque> {
     let BlockKind::Opaque(image) = &block.kind else { return None };
-    let spellings = block.extensions.as_ref()?.spellings();
-    spellings.iter().any(|spelling| spelling == GENERATED_IMAGE).then_some(image)
+    Unknown(block.extensions.as_ref()).is_spelled(GENERATED_IMAGE).then_some(image)
 }
 
 impl Diagnostic {

@@ -1,12 +1,11 @@
-//! What OpenAI's two formats spell alike.
+//! What the requests of OpenAI's two formats spell alike.
 
 use std::borrow::Cow;
 
 use switchyard_protocol::json::{JsonError, Node, Writer};
 use switchyard_protocol::{
-    Block, CacheMarker, Citation, ErrorKind, FormatId, Grammar, LlmError, Media, MediaSource,
-    OutputFormat, RawJson, Role, SamplingParams, ServiceParams, ServiceTier, Text, Tool,
-    ToolChoice, ToolMode,
+    Block, CacheMarker, FormatId, Grammar, Media, MediaSource, OutputFormat, RawJson, Role,
+    SamplingParams, ServiceParams, ServiceTier, Text, Tool, ToolChoice, ToolMode,
 };
 
 use super::{PDF, Unknown};
@@ -85,7 +84,7 @@ pub(super) fn url(media: &Media) -> Option<Text> {
 
 /// Reads the members that give a file. Without any, there is nothing to read.
 pub(super) fn read_file(file: Node<'_>) -> Result<Option<Box<Media>>, JsonError> {
-    let Some((name, value)) = super::first_of(file, &["file_data", "file_url", "file_id"]) else {
+    let Some((name, value)) = first_of(file, &["file_data", "file_url", "file_id"]) else {
         return Ok(None);
     };
     let value: Text = value.read()?;
@@ -223,7 +222,7 @@ pub(super) fn read_service(
     if service.tier.is_some() {
         body.mark_read("service_tier");
     }
-    let user = super::first_of(body, &["safety_identifier", USER]);
+    let user = first_of(body, &["safety_identifier", USER]);
     service.end_user = user.map(|(_, user)| user.read()).transpose()?;
     Ok(user.map(|(member, _)| member))
 }
@@ -249,132 +248,11 @@ pub(super) fn write_service(
     );
 }
 
-pub(super) fn read_citation(link: Node<'_>) -> Option<Box<Citation>> {
-    let mut citation = Citation::default();
-    citation.url = link.find("url")?;
-    citation.title = link.find("title").unwrap_or_default();
-    citation.range = link.find("start_index").zip(link.find("end_index"));
-    Some(Box::new(citation))
-}
-
-pub(super) fn write_citation(citation: &Citation, out: &mut Writer<'_>) {
-    let (start, end) = citation.range.unwrap_or_default();
-    out.member("url", &citation.url);
-    out.member("title", &citation.title);
-    out.member("start_index", start);
-    out.member("end_index", end);
-}
-
-/// Places the citations of text blocks within the one text that they are joined into.
-#[derive(Default)]
-pub(super) struct Citations {
-    pub placed: Vec<Citation>,
-    /// Those of the current block, which may come before its text.
-    pending: Vec<Citation>,
-    block_start: u64,
-    characters: u64,
-}
-
-impl Citations {
-    const MAX: usize = 10_000;
-
-    pub(super) fn of<'a>(blocks: impl Iterator<Item = &'a Block> + Clone) -> Vec<Citation> {
-        let mut citations = Self::default();
-        if blocks.clone().any(|block| !block.citations.is_empty()) {
-            for block in blocks {
-                if let Some(text) = block.as_text() {
-                    citations.add_text(text);
-                }
-                block.citations.iter().for_each(|citation| citations.add(citation));
-                citations.end_block();
-            }
-        }
-        citations.placed
-    }
-
-    #[inline]
-    pub(super) fn add_text(&mut self, text: &Text) {
-        self.characters += match text.escaped() {
-            ascii if ascii.iter().all(|byte| byte.is_ascii() && *byte != b'\\') => ascii.len(),
-            _ => text.to_str().chars().count(),
-        } as u64;
-    }
-
-    pub(super) fn add(&mut self, citation: &Citation) {
-        if self.placed.len() + self.pending.len() < Self::MAX {
-            self.pending.push(citation.clone());
-        }
-    }
-
-    pub(super) fn end_block(&mut self) {
-        let (start, end) = (self.block_start, self.characters);
-        self.placed.extend(self.pending.drain(..).map(|mut citation| {
-            citation.range = Some(citation.range.map_or((start, end), |(from, to)| {
-                (start.saturating_add(from), start.saturating_add(to))
-            }));
-            citation
-        }));
-        self.block_start = end;
-    }
-}
-
-/// An error in OpenAI's words.
-pub(super) struct Failure<'a> {
-    pub status: u16,
-    kind: &'static str,
-    pub code: Option<&'a str>,
-    pub message: Cow<'a, str>,
-    pub param: Option<&'a str>,
-}
-
-impl<'a> Failure<'a> {
-    pub(super) fn of(error: &'a LlmError) -> Self {
-        const REFUSED: &str = "invalid_request_error";
-        let (status, kind, code) = match (error.kind(), error.status()) {
-            (ErrorKind::ContextOverflow, _) => (400, REFUSED, Some("context_length_exceeded")),
-            (ErrorKind::OutOfCredit, _) => (429, "insufficient_quota", Some("insufficient_quota")),
-            (ErrorKind::RateLimited, status) => {
-                (status, "rate_limit_error", Some("rate_limit_exceeded"))
-            }
-            (ErrorKind::Overloaded, _) => (503, "server_error", Some("server_is_overloaded")),
-            (ErrorKind::Authentication, status) => {
-                (status, REFUSED, error.code().or(Some("invalid_api_key")))
-            }
-            (ErrorKind::NotFound, status) => {
-                (status, REFUSED, error.code().or(Some("model_not_found")))
-            }
-            (ErrorKind::ContentPolicy, status) => {
-                (status, REFUSED, error.code().or(Some("content_policy_violation")))
-            }
-            (ErrorKind::Timeout, status) => {
-                (status, "server_error", error.code().or(Some("upstream_timeout")))
-            }
-            (_, status @ 400..500) => (status, REFUSED, error.code()),
-            (ErrorKind::Internal, status) => {
-                (status, "server_error", error.code().or(Some("server_error")))
-            }
-            (_, status) => (status, "server_error", error.code().or(Some("upstream_error"))),
-        };
-        // Some clients recognise this error by its message, and look for these words.
-        let message = match error.kind() == ErrorKind::ContextOverflow
-            && !error.message().contains("maximum context length")
-        {
-            true => format!(
-                "The request exceeds this model's maximum context length: {}",
-                error.message()
-            )
-            .into(),
-            false => error.message().into(),
-        };
-        Self { status, kind, code, message, param: error.param() }
-    }
-
-    pub(super) fn write(&self, out: &mut Writer<'_>) {
-        out.object_member("error", |out| {
-            out.member("message", &*self.message);
-            out.member("type", self.kind);
-            out.member("param", self.param);
-            out.member("code", self.code);
-        });
-    }
+/// The first of `names` that `node` has, and its value. All the others stay unread.
+pub(super) fn first_of<'a>(
+    node: Node<'a>,
+    names: &[&'static str],
+) -> Option<(&'static str, Node<'a>)> {
+    let name = *names.iter().find(|name| node.peek(name).is_some())?;
+    Some((name, node.get(name)?))
 }

@@ -1,9 +1,10 @@
 //! What the readers and writers of every format's replies share.
 
+use switchyard_protocol::json::Node;
 use switchyard_protocol::llm::PROGRAM_CALL;
 use switchyard_protocol::{
-    AggLlmResponse, Block, CallKind, ErrorKind, Fold, FormatId, LlmError, LlmResponseChunk,
-    ProviderExtensions, Stop, ToolCall,
+    AggLlmResponse, Block, CallKind, ErrorKind, Fold, FormatId, LlmError, LlmResponseChunk, Stop,
+    ToolCall,
 };
 
 pub(crate) fn fold(chunks: &[LlmResponseChunk]) -> Result<AggLlmResponse, LlmError> {
@@ -25,9 +26,10 @@ pub(crate) fn is_whole(call: &ToolCall) -> bool {
     call.kind == CallKind::Freeform || call.arguments.to_object().is_some()
 }
 
-/// Marks a call as made by code that the provider runs, for which no model has to read the prompt.
-pub(super) fn mark_program_call(block: &mut Block, format: &FormatId) {
-    let extensions =
-        block.extensions.get_or_insert_with(|| ProviderExtensions::new(format.clone()));
-    extensions.note_spelling(PROGRAM_CALL);
+/// Marks `block` if `call`, which it was read from, was made by code that the provider runs. No model
+/// has to read the prompt for such a call.
+pub(super) fn mark_program_call(block: &mut Block, call: Node<'_>, format: &FormatId) {
+    if call.peek("caller").and_then(|it| it.peek("type")).is_some_and(|it| !it.is("direct")) {
+        super::note_spelling(&mut block.extensions, format, PROGRAM_CALL);
+    }
 }

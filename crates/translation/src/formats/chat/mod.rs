@@ -9,7 +9,8 @@ mod write_request;
 use switchyard_protocol::json::{JsonError, Node, Outline, Writer};
 use switchyard_protocol::{AggLlmResponse, FormatId, LlmError, LlmRequest, RawJson, WireFormat};
 
-use super::openai::{self, Failure};
+use super::openai;
+use super::openai_error::Failure;
 use super::openai_usage::UsageNames;
 use crate::call_id::CallIds;
 use crate::{Caller, Codec, EventReader, EventWriter, FormatTraits, HttpBinding, Rules, Weight};

@@ -18,8 +18,9 @@ use super::read_request::arguments;
 use super::{DETAILS, FORMAT, REASONING, USAGE, call_signature};
 use crate::EventReader;
 use crate::formats::images::mark_generated_image;
+use crate::formats::openai_citations::read_citation;
 use crate::formats::replies::fold;
-use crate::formats::{errors, note_spelling, opaque, openai, read_signature};
+use crate::formats::{errors, note_spelling, opaque, read_signature};
 
 const MAX_CALLS: usize = 4096;
 /// Where OpenRouter and others put the images that a model generated.
@@ -211,7 +212,7 @@ impl ChunkReader {
         }
         let links = delta
             .find_list("annotations")
-            .filter_map(|note| openai::read_citation(note.get("url_citation")?));
+            .filter_map(|note| read_citation(note.get("url_citation")?));
         out.extend(
             links.filter_map(|citation| Some(Chunk::Citation { index: self.last_text?, citation })),
         );

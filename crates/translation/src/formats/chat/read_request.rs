@@ -14,8 +14,8 @@ use crate::envelope::Envelope;
 use crate::envelope::carrier;
 use crate::formats::responses::on_chat_path;
 use crate::formats::{
-    ITEM, LIST, MIXED_SHAPES, OTHER_SPELLING, first_of, image_or_pdf, note_spelling, opaque,
-    openai, read_content, read_signature,
+    ITEM, LIST, MIXED_SHAPES, OTHER_SPELLING, image_or_pdf, note_spelling, opaque, openai,
+    read_content, read_signature,
 };
 
 pub(super) fn request(body: Node<'_>) -> Result<LlmRequest, JsonError> {
@@ -52,7 +52,7 @@ pub(super) fn request(body: Node<'_>) -> Result<LlmRequest, JsonError> {
 
 /// Reads the settings that Responses spells differently, and returns how they were spelled.
 fn settings(body: Node<'_>, request: &mut LlmRequest) -> Result<Vec<&'static str>, JsonError> {
-    let limit = first_of(body, &MAX_TOKENS);
+    let limit = openai::first_of(body, &MAX_TOKENS);
     // llama.cpp takes -1 for no limit.
     request.output.max_tokens = limit
         .filter(|(_, limit)| limit.to() != Some(-1.0))

@@ -15,7 +15,8 @@ use super::write_request::{
 use super::{FORMAT, LEGACY, REASONING, USAGE};
 use crate::formats::Unknown;
 use crate::formats::images::as_generated_image;
-use crate::formats::openai::{self, Citations, Failure};
+use crate::formats::openai_citations::{Citations, write_citation};
+use crate::formats::openai_error::Failure;
 use crate::{Caller, EventWriter, Frames};
 
 pub(super) fn whole(reply: &AggLlmResponse, caller: &Caller, out: &mut Writer<'_>) {
@@ -77,7 +78,7 @@ fn write_annotations(citations: &[Citation], out: &mut Writer<'_>) {
             for citation in citations {
                 out.object_item(|out| {
                     out.member("type", "url_citation");
-                    out.object_member("url_citation", |out| openai::write_citation(citation, out));
+                    out.object_member("url_citation", |out| write_citation(citation, out));
                 });
             }
         });

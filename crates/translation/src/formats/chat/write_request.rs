@@ -47,10 +47,7 @@ pub(super) fn request(request: &LlmRequest, rules: &Rules, out: &mut Writer<'_>)
             request.sampling_params.as_ref().is_some_and(|sampling| sampling.top_k.is_some()),
         ),
     ];
-    unknown.write_except(
-        &replaced.map(|(name, is_replaced)| if is_replaced { name } else { "" }),
-        out,
-    );
+    unknown.write_except_replaced(replaced, out);
 }
 
 fn settings(request: &LlmRequest, rules: &Rules, unknown: Unknown<'_>, out: &mut Writer<'_>) {

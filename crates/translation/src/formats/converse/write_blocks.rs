@@ -5,7 +5,8 @@ use switchyard_protocol::{Block, BlockKind, Media, MediaSource, Text, ToolResult
 
 use super::FORMAT;
 use crate::Rules;
-use crate::formats::own_signature;
+use crate::formats::media::{essence, name_ending};
+use crate::formats::{object_arguments, own_signature};
 
 const MAX_DOCUMENT_NAME_CHARS: usize = 180;
 /// Bedrock refuses a message that has a document and no text.
@@ -75,8 +76,7 @@ impl<'a> BlockWriter<'a> {
             BlockKind::ToolCall(call) => tagged("toolUse", out, |out| {
                 out.member("toolUseId", &call.id);
                 out.member("name", &call.name);
-                let input = call.arguments.to_object();
-                out.member("input", input.unwrap_or_else(|| Writer::object(2, |_| {})));
+                out.member("input", object_arguments(call));
             }),
             BlockKind::ToolResult(result) => {
                 tagged("toolResult", out, |out| self.result(result, out))
@@ -131,12 +131,11 @@ fn source(media: &Media, out: &mut Writer<'_>) {
 
 /// A format that Bedrock does not know is sent by its file's ending, so that the refusal names it.
 fn document_format(document: &Media) -> String {
-    let media_type = document.media_type.as_ref().map(Text::to_str).unwrap_or_default();
-    let essence = media_type.split(';').next().unwrap_or_default().trim();
-    let known = DOCUMENT_FORMATS.iter().find(|(known, _)| known.eq_ignore_ascii_case(essence));
-    let name = document.name.as_ref().map(Text::to_str).unwrap_or_default();
-    let ending = name.rsplit_once('.').map(|(_, ending)| ending);
-    known.map(|(_, format)| *format).or(ending).unwrap_or("pdf").to_ascii_lowercase()
+    let media_type = document.media_type.as_ref().map(essence).unwrap_or_default();
+    match DOCUMENT_FORMATS.iter().find(|(known, _)| *known == media_type) {
+        Some((_, format)) => (*format).to_owned(),
+        None => name_ending(document).unwrap_or_else(|| "pdf".to_owned()),
+    }
 }
 
 /// A name has only letters, digits, single spaces and `_-()[]`, and no two in a request are alike.

@@ -10,6 +10,7 @@ use super::protobuf::{
     self, FILE_DATA, FUNCTION_CALL, FUNCTION_RESPONSE, INLINE_DATA, Name, THOUGHT_SIGNATURE,
     camel_case,
 };
+use crate::formats::media::url_ending;
 use crate::formats::{PDF, digest, opaque};
 
 const MIME_TYPE: Name = ["mimeType", "mime_type"];
@@ -124,9 +125,8 @@ fn media(node: Node<'_>) -> Result<Option<BlockKind>, JsonError> {
 }
 
 pub(super) fn type_by_ending(url: &Text) -> Option<&'static str> {
-    let url = url.to_str();
-    let (_, ending) = url.split(['?', '#']).next()?.rsplit_once('.')?;
-    let known = TYPES_BY_ENDING.iter().find(|(known, _)| known.eq_ignore_ascii_case(ending));
+    let ending = url_ending(url)?;
+    let known = TYPES_BY_ENDING.iter().find(|(known, _)| *known == ending);
     known.map(|(_, media_type)| *media_type)
 }
 

@@ -7,7 +7,7 @@ use super::FORMAT;
 use super::protobuf::{self, FILE_DATA, FUNCTION_CALL, INLINE_DATA, THOUGHT_SIGNATURE};
 use super::read_parts::type_by_ending;
 use super::signatures::{self, SIGNED_THOUGHT, Waiting};
-use crate::formats::{PDF, Unknown, own_signature};
+use crate::formats::{PDF, Unknown, object_arguments, own_signature};
 
 /// Writes `block` as an element, if it is no result and this format has a place for it.
 /// `has_id` says whether a call goes with its id.
@@ -68,10 +68,7 @@ fn function_call(call: &ToolCall, has_id: bool, unknown: Unknown<'_>, out: &mut 
     out.object_member(FUNCTION_CALL[0], |out| {
         out.optional("id", has_id.then_some(&call.id));
         out.member("name", &call.name);
-        match call.arguments.to_object() {
-            Some(arguments) => out.member("args", arguments),
-            None => out.object_member("args", |_| {}),
-        }
+        out.member("args", object_arguments(call));
         protobuf::write_within(unknown, FUNCTION_CALL, &[], out);
     });
 }

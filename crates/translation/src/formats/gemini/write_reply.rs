@@ -11,7 +11,7 @@ use super::read_reply::CANDIDATE;
 use super::signatures::Waiting;
 use super::write_parts::{closing_part, part, thought};
 use super::{FORMAT, errors, usage};
-use crate::formats::{Unknown, is_whole, own_signature};
+use crate::formats::{Unknown, is_refusal, is_whole, own_signature};
 use crate::{EventWriter, Frames};
 
 const MAX_SOURCES: usize = 256;
@@ -40,10 +40,6 @@ pub(super) fn whole(reply: &AggLlmResponse, out: &mut Writer<'_>) {
     out.optional("modelVersion", reply.model.as_ref());
     out.optional("responseId", reply.id.as_ref());
     unknown.write_except(&[CANDIDATE], out);
-}
-
-fn is_refusal(block: &Block) -> bool {
-    matches!(block.kind, BlockKind::Refusal(_))
 }
 
 #[inline]

@@ -12,8 +12,9 @@ use super::FORMAT;
 use super::read_blocks::block;
 use super::usage::Counts;
 use crate::EventReader;
+use crate::formats::openai_citations::read_citation;
 use crate::formats::replies::{fold, mark_program_call};
-use crate::formats::{errors, opaque, openai, read_signature};
+use crate::formats::{errors, opaque, read_signature};
 
 /// Past this many, the oldest block counts as ended.
 const MAX_OPEN_BLOCKS: usize = 256;
@@ -142,12 +143,10 @@ impl MessageReader {
         if has_deltas && node.peek("input").is_some_and(is_placeholder) {
             block.set_streamed(Text::default());
         }
-        if node.peek("caller").and_then(|it| it.peek("type")).is_some_and(|it| !it.is("direct")) {
-            mark_program_call(&mut block, &FORMAT);
-        }
+        mark_program_call(&mut block, node, &FORMAT);
         block.citations = node
             .find_list("citations")
-            .filter_map(openai::read_citation)
+            .filter_map(read_citation)
             .map(|citation| *citation)
             .collect();
         self.open.push((number, Open::Known { index: self.next_index, citations: Vec::new() }));
@@ -189,7 +188,7 @@ impl MessageReader {
                 .map(|signature| Chunk::Signature { index, signature }),
             "citations_delta" => delta.get("citation").and_then(|citation| {
                 citations.extend((citations.len() < 1024).then(|| citation.raw().detached()));
-                Some(Chunk::Citation { index, citation: openai::read_citation(citation)? })
+                Some(Chunk::Citation { index, citation: read_citation(citation)? })
             }),
             _ => None,
         });

@@ -8,7 +8,7 @@ use switchyard_protocol::{
 
 use super::write_request::{block, block_members};
 use super::{FORMAT, write_error};
-use crate::formats::{Unknown, own_signature};
+use crate::formats::{Unknown, is_refusal, own_signature};
 use crate::{EventWriter, Frames};
 
 pub(super) fn whole(reply: &AggLlmResponse, out: &mut Writer<'_>) {
@@ -17,10 +17,6 @@ pub(super) fn whole(reply: &AggLlmResponse, out: &mut Writer<'_>) {
     write_stop(&reply.stop, reply.content.iter().any(is_refusal), out);
     write_usage(&reply.usage.unwrap_or_default(), out);
     Unknown::of(&reply.extensions, &FORMAT).write(out);
-}
-
-fn is_refusal(block: &Block) -> bool {
-    matches!(block.kind, BlockKind::Refusal(_))
 }
 
 fn write_head(id: &Option<String>, model: &Option<String>, out: &mut Writer<'_>) {

@@ -2,13 +2,15 @@
 
 use switchyard_protocol::json::{Node, Writer};
 use switchyard_protocol::{
-    Block, BlockKind, CacheMarker, LlmRequest, Media, MediaSource, Message, RawJson, ReasoningMode,
-    Role, ServiceTier, Text, Tool, ToolKind, ToolMode,
+    Block, BlockKind, CacheMarker, LlmRequest, Media, MediaSource, Message, ReasoningMode, Role,
+    ServiceTier, Text, Tool, ToolKind, ToolMode,
 };
 
 use super::{BINDING_BETA, FORMAT};
 use crate::Rules;
-use crate::formats::{ITEM, LIST, PDF, STRING, Unknown, only_text, own_signature};
+use crate::formats::{
+    ITEM, LIST, PDF, STRING, Unknown, object_arguments, only_text, own_signature,
+};
 
 const CONTEXT_MANAGEMENT: &str = "context_management";
 const WEB_SEARCH: &str = "web_search";
@@ -43,10 +45,7 @@ pub(super) fn request(request: &LlmRequest, rules: &Rules, out: &mut Writer<'_>)
         ("thinking", request.reasoning.mode.is_some()),
         ("service_tier", request.service.tier.is_some()),
     ];
-    unknown.write_except(
-        &replaced.map(|(name, is_replaced)| if is_replaced { name } else { "" }),
-        out,
-    );
+    unknown.write_except_replaced(replaced, out);
 }
 
 /// Whether the request asks that reasoning from a changed conversation be dropped, and not refused.
@@ -137,7 +136,7 @@ pub(super) fn block_members(block: &Block, out: &mut Writer<'_>) {
             out.member("type", "tool_use");
             out.member("id", &call.id);
             out.member("name", &call.name);
-            out.member("input", call.arguments.to_object().unwrap_or_else(empty_object));
+            out.member("input", object_arguments(call));
         }
         BlockKind::ToolResult(result) => {
             out.member("type", "tool_result");
@@ -160,10 +159,6 @@ pub(super) fn block_members(block: &Block, out: &mut Writer<'_>) {
     }
     marker(&block.cache, out);
     unknown.write(out);
-}
-
-fn empty_object() -> RawJson {
-    Writer::object(2, |_| {})
 }
 
 fn media(kind: &'static str, media: &Media, unknown: Unknown<'_>, out: &mut Writer<'_>) {

@@ -20,7 +20,8 @@ use switchyard_protocol::{
 };
 
 pub use self::reasoning_items::ReasoningItems;
-use super::openai::{self, Failure};
+use super::openai;
+use super::openai_error::Failure;
 use super::openai_usage::UsageNames;
 use crate::call_id::CallIds;
 use crate::format_traits::Counting;

@@ -13,8 +13,9 @@ use switchyard_protocol::{
 use super::{FORMAT, USAGE, read_items};
 use crate::EventReader;
 use crate::formats::images::mark_generated_image;
+use crate::formats::openai_citations::read_citation;
 use crate::formats::replies::{fold, mark_program_call};
-use crate::formats::{errors, opaque, openai};
+use crate::formats::{errors, opaque};
 
 const MAX_OPEN_ITEMS: usize = 4096;
 
@@ -231,7 +232,7 @@ impl ResponseReader {
     }
 
     fn cite(&mut self, event: Node<'_>, out: &mut Vec<Chunk>) {
-        let citation = event.get("annotation").and_then(openai::read_citation);
+        let citation = event.get("annotation").and_then(read_citation);
         if let (Some(citation), Some(item @ &mut Item { index: Some(index), .. })) =
             (citation, self.open.get_mut(&self.place_of(event)))
         {
@@ -254,10 +255,7 @@ impl ResponseReader {
             if name == "image_generation_call" && node.peek("result").is_some() {
                 mark_generated_image(&mut block, &FORMAT);
             }
-            if node.peek("caller").and_then(|it| it.peek("type")).is_some_and(|it| !it.is("direct"))
-            {
-                mark_program_call(&mut block, &FORMAT);
-            }
+            mark_program_call(&mut block, node, &FORMAT);
             match item.index {
                 Some(index) => {
                     let (signature, extensions) =
@@ -296,10 +294,8 @@ impl ResponseReader {
             {
                 self.extend(item, kind, 0, text, out);
             }
-            for mut citation in part
-                .find_list("annotations")
-                .filter(|_| !has_citations)
-                .filter_map(openai::read_citation)
+            for mut citation in
+                part.find_list("annotations").filter(|_| !has_citations).filter_map(read_citation)
             {
                 // A range counts from its own part, and the parts are joined here.
                 citation.range = citation.range.filter(|_| number == 0);

@@ -9,9 +9,8 @@ use super::TOOL_SEARCH;
 use super::compaction::TRIGGER;
 use super::read_items::part;
 use super::read_request::{output_format, tool};
+use crate::formats::DIGEST_CHARS;
 
-/// What is kept of a provider-run tool's call for other providers.
-const DIGEST_CHARS: usize = 2000;
 /// OpenAI encrypts in the Fernet format, whose version and time begin like this in base64.
 const CIPHERTEXT_START: &str = "gAAAAA";
 

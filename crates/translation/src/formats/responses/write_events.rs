@@ -9,7 +9,8 @@ use switchyard_protocol::{
 
 use super::write_items::summary_part;
 use super::write_reply::{Head, Status, joins, write_annotation, write_item, write_part};
-use crate::formats::openai::{Citations, Failure};
+use crate::formats::openai_citations::Citations;
+use crate::formats::openai_error::Failure;
 use crate::{Caller, EventWriter, FormatTraits, Frames};
 
 pub(super) struct ResponseWriter {

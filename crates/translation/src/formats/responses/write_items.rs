@@ -5,7 +5,7 @@ use switchyard_protocol::{Block, CallKind, Text, ToolCall};
 
 use super::FORMAT;
 use super::read_items::reasoning_text;
-use crate::formats::{Unknown, own_signature};
+use crate::formats::{Unknown, object_arguments, own_signature};
 
 /// Writes the members of a call, apart from its item id and status.
 pub(super) fn call(call: &ToolCall, out: &mut Writer<'_>) {
@@ -18,10 +18,7 @@ pub(super) fn call(call: &ToolCall, out: &mut Writer<'_>) {
     out.member("call_id", &call.id);
     if call.kind == CallKind::Search {
         out.member("execution", "client");
-        out.member(
-            arguments,
-            call.arguments.to_object().unwrap_or_else(|| Writer::object(2, |_| {})),
-        );
+        out.member(arguments, object_arguments(call));
     } else {
         out.member("name", &call.name);
         out.optional("namespace", call.namespace.as_ref());

@@ -6,7 +6,7 @@ use switchyard_protocol::{AggLlmResponse, Block, BlockKind, StopReason, Text, Us
 use super::{FORMAT, USAGE, mint_item_id, write_items};
 use crate::Caller;
 use crate::formats::Unknown;
-use crate::formats::openai::{self, Citations};
+use crate::formats::openai_citations::{Citations, write_citation};
 use crate::formats::replies::is_whole;
 
 pub(super) fn whole(reply: &AggLlmResponse, caller: &Caller, out: &mut Writer<'_>) {
@@ -191,5 +191,5 @@ pub(super) fn write_part(message: &Block, out: &mut Writer<'_>) {
 
 pub(super) fn write_annotation(citation: &switchyard_protocol::Citation, out: &mut Writer<'_>) {
     out.member("type", "url_citation");
-    openai::write_citation(citation, out);
+    write_citation(citation, out);
 }

@@ -69,10 +69,7 @@ pub(super) fn request(request: &LlmRequest, rules: &Rules, out: &mut Writer<'_>)
         ("tool_choice", request.tool_choice.is_some()),
         ("service_tier", request.service.tier.is_some()),
     ];
-    unknown.write_except(
-        &replaced.map(|(name, is_replaced)| if is_replaced { name } else { "" }),
-        out,
-    );
+    unknown.write_except_replaced(replaced, out);
 }
 
 fn settings(request: &LlmRequest, rules: &Rules, unknown: Unknown<'_>, out: &mut Writer<'_>) {
