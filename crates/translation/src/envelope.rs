@@ -3,13 +3,12 @@
 //! An envelope is `swy1.` and then JSON in unpadded base64url. It is neither secret nor trusted:
 //! all that it can do is choose whether its own contents are sent.
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 use switchyard_protocol::{Block, FormatId, ProviderExtensions, Signature, Text};
 
-const MARK: &str = "swy";
-const VERSION_1: &str = "swy1.";
+use crate::wrapper::Wrapper;
+
+const WRAPPER: Wrapper = Wrapper { mark: "swy" };
 const MAX_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -79,27 +78,21 @@ impl Envelope {
         }
     }
 
-    /// Whether `signature` is an envelope of any version. Plain base64 holds no full stop.
+    /// Whether `signature` is an envelope of any version.
     pub(crate) fn wraps(signature: &Text) -> bool {
-        let after_mark = signature.escaped().strip_prefix(MARK.as_bytes()).unwrap_or_default();
-        let digits = after_mark.iter().take_while(|byte| byte.is_ascii_digit()).count();
-        digits > 0 && after_mark.get(digits) == Some(&b'.')
+        WRAPPER.is_kind_of(signature)
     }
 
     /// The contents, unless the envelope is damaged, too large or from a later version.
     pub(crate) fn open(signature: &Text) -> Option<Self> {
-        let encoded = signature
-            .escaped()
-            .strip_prefix(VERSION_1.as_bytes())
-            .filter(|text| text.len() <= MAX_BYTES)?;
-        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()
+        if signature.escaped().len() > MAX_BYTES {
+            return None;
+        }
+        WRAPPER.open(signature)
     }
 
     pub(crate) fn seal(&self) -> Text {
-        let mut sealed = VERSION_1.to_owned();
-        BASE64_URL_SAFE_NO_PAD
-            .encode_string(serde_json::to_vec(self).unwrap_or_default(), &mut sealed);
-        sealed.into()
+        WRAPPER.seal(self)
     }
 
     /// Whether it holds anything that the caller's plain text does not.

@@ -38,6 +38,7 @@ mod reply;
 mod sse;
 mod stream;
 mod target;
+mod wrapper;
 
 #[doc(hidden)]
 pub use binding::ListedModel;

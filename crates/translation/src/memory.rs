@@ -9,6 +9,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use bytes::Bytes;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use switchyard_protocol::{Block, BlockKind, LlmRequest, Message, Role, Text};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
@@ -60,13 +61,21 @@ pub(crate) enum Entry {
 
 impl Entry {
     pub(crate) fn at(&self, key: String) -> Memory {
-        let value = [VERSION_1, &serde_json::to_vec(self).unwrap_or_default()].concat();
-        Memory { key, value: value.into(), ttl: TTL }
+        write_version_1(key, self)
     }
 
     fn read(value: &[u8]) -> Option<Self> {
-        serde_json::from_slice(value.strip_prefix(VERSION_1)?).ok()
+        read_version_1(value)
     }
+}
+
+fn write_version_1(key: String, contents: &impl Serialize) -> Memory {
+    let value = [VERSION_1, &serde_json::to_vec(contents).unwrap_or_default()].concat();
+    Memory { key, value: value.into(), ttl: TTL }
+}
+
+fn read_version_1<T: DeserializeOwned>(value: &[u8]) -> Option<T> {
+    serde_json::from_slice(value.strip_prefix(VERSION_1)?).ok()
 }
 
 /// The key of a reply, conversation or item. Hashed, because callers choose its length.

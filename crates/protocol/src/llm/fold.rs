@@ -36,7 +36,7 @@ impl Fold {
             _ => self.push_to_block(chunk)?,
         }
         if self.bytes > Self::MAX_BYTES {
-            return Err(LlmError::new(ErrorKind::Decode, "the reply is larger than 64 MiB"));
+            return Err(LlmError::oversized_reply());
         }
         Ok(())
     }
@@ -91,6 +91,12 @@ impl Fold {
 }
 
 impl LlmError {
+    /// The error for a reply of more than [`Fold::MAX_BYTES`].
+    #[doc(hidden)]
+    pub fn oversized_reply() -> Self {
+        Self::new(ErrorKind::Decode, "the reply is larger than 64 MiB")
+    }
+
     /// The error for a stream that ended before the model had stopped.
     pub fn cut_stream() -> Self {
         Self::new(ErrorKind::Transport, "the provider's stream ended before the reply was complete")

@@ -5,7 +5,7 @@ use std::mem::take;
 use futures_util::StreamExt;
 
 use crate::{
-    AggLlmResponse, BlockKind, ErrorKind, Fold, LlmError, LlmResponse, LlmResponseChunk as Chunk,
+    AggLlmResponse, BlockKind, Fold, LlmError, LlmResponse, LlmResponseChunk as Chunk,
     LlmResponseStreamEvent as Event, Text,
 };
 
@@ -114,7 +114,7 @@ impl TextEditor {
         }
         if self.held.len() > Fold::MAX_BYTES {
             self.held = String::new();
-            return LlmError::new(ErrorKind::Decode, "the reply is larger than 64 MiB").into();
+            return LlmError::oversized_reply().into();
         }
         Event::new(edited)
     }

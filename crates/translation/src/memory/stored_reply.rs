@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use switchyard_protocol::{AggLlmResponse, Stop, Usage};
 
 use super::recall::read_turn;
-use super::{Memory, Pinned, TTL, VERSION_1, entry_id, key, reference_key};
+use super::{Memory, Pinned, entry_id, key, read_version_1, reference_key, write_version_1};
 
 const REPLY: &str = "reply/";
 
@@ -51,8 +51,7 @@ impl StoredReply {
     }
 
     pub(crate) fn memory(&self, id: &str) -> Memory {
-        let value = [VERSION_1, &serde_json::to_vec(self).unwrap_or_default()].concat();
-        Memory { key: Self::key(id), value: value.into(), ttl: TTL }
+        write_version_1(Self::key(id), self)
     }
 
     /// The key of the reply `id` in its caller's store.
@@ -62,7 +61,7 @@ impl StoredReply {
 
     /// Reads the entry at that key.
     pub fn read(value: &[u8]) -> Option<Self> {
-        serde_json::from_slice(value.strip_prefix(VERSION_1)?).ok()
+        read_version_1(value)
     }
 
     /// The keys to look up for [`reply`](Self::reply). There are none if only a provider holds it.

@@ -4,8 +4,6 @@
 //! as `swyc1.` and then JSON in unpadded base64url. It is neither secret nor trusted, since all
 //! that it can become is text from the user.
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 use switchyard_protocol::json::{JsonError, Node, Writer};
 use switchyard_protocol::{AggLlmResponse, Block, BlockKind, LlmRequest, Message, Opaque, Text};
@@ -14,6 +12,7 @@ use super::{FORMAT, REPLY_ID_PREFIX, USAGE, write_request};
 use crate::Rules;
 use crate::format_traits::Compacting;
 use crate::formats::text_for_every_format;
+use crate::wrapper::Wrapper;
 
 pub(super) const TRIGGER: &str = "compaction_trigger";
 /// The documented type of the item, and then two more that Codex sends.
@@ -21,8 +20,7 @@ const ITEMS: &[&str] = &["compaction", "compaction_summary", "context_compaction
 const CONTENTS: &str = "encrypted_content";
 const REPLY: &str = "response.compaction";
 
-const MARK: &str = "swyc";
-const VERSION_1: &str = "swyc1.";
+const WRAPPER: Wrapper = Wrapper { mark: "swyc" };
 const INTRODUCTION: &str = "The earlier turns of this conversation were replaced by the summary \
     below, to save room. What it reports has already happened, so go on from where it ends.";
 
@@ -30,7 +28,7 @@ pub(super) const COMPACTING: Compacting =
     Compacting { trigger: TRIGGER, items: ITEMS, is_reply, seal, open: reopen, write_reply };
 
 #[derive(Serialize, Deserialize)]
-struct Wrapper {
+struct Wrapped {
     summary: Text,
 }
 
@@ -39,34 +37,22 @@ pub(super) fn open(name: &str, item: Node<'_>) -> Result<Option<Block>, JsonErro
     let Some(contents) = ITEMS.contains(&name).then(|| item.peek(CONTENTS)).flatten() else {
         return Ok(None);
     };
-    let Some(sealed) = contents.to::<Text>().filter(is_wrapper) else { return Ok(None) };
-    let wrapper = unwrap(&sealed).ok_or_else(|| {
+    let Some(sealed) = contents.to::<Text>().filter(|it| WRAPPER.is_kind_of(it)) else {
+        return Ok(None);
+    };
+    let Wrapped { summary } = WRAPPER.open(&sealed).ok_or_else(|| {
         contents.error(
             "is a summary that is damaged, or that a later version of this gateway wrote; \
              update the gateway, or send the earlier turns in its place",
         )
     })?;
-    let parts = [INTRODUCTION.into(), "<summary>".into(), wrapper.summary, "</summary>".into()];
+    let parts = [INTRODUCTION.into(), "<summary>".into(), summary, "</summary>".into()];
     Ok(Some(text_for_every_format(ITEMS[0], Text::join(&parts, "\n"))))
 }
 
-/// Whether it is a wrapper of any version. A provider's base64 holds no full stop.
-fn is_wrapper(contents: &Text) -> bool {
-    let after_mark = contents.escaped().strip_prefix(MARK.as_bytes()).unwrap_or_default();
-    let digits = after_mark.iter().take_while(|byte| byte.is_ascii_digit()).count();
-    digits > 0 && after_mark.get(digits) == Some(&b'.')
-}
-
-fn unwrap(sealed: &Text) -> Option<Wrapper> {
-    let encoded = sealed.escaped().strip_prefix(VERSION_1.as_bytes())?;
-    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()
-}
-
 fn seal(reply_id: &str, summary: Text) -> Block {
-    let mut sealed = VERSION_1.to_owned();
-    let wrapper = serde_json::to_vec(&Wrapper { summary }).unwrap_or_default();
-    BASE64_URL_SAFE_NO_PAD.encode_string(wrapper, &mut sealed);
-    let item = Writer::object(sealed.len() + 128, |out| {
+    let sealed = WRAPPER.seal(&Wrapped { summary });
+    let item = Writer::object(sealed.escaped().len() + 128, |out| {
         out.member("id", format!("cmp_{}", reply_id.trim_start_matches(REPLY_ID_PREFIX)));
         out.member("type", ITEMS[0]);
         out.member(CONTENTS, &sealed);

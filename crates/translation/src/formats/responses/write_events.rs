@@ -361,7 +361,7 @@ impl ResponseWriter {
 impl EventWriter for ResponseWriter {
     fn write(&mut self, chunk: &Chunk, out: &mut Frames<'_>) {
         if self.kept_bytes > Fold::MAX_BYTES && !out.is_muted() && !self.has_failed {
-            self.fail(&LlmError::new(ErrorKind::Decode, "the reply is larger than 64 MiB"), out);
+            self.fail(&LlmError::oversized_reply(), out);
         }
         match (chunk, &mut self.open) {
             _ if self.has_failed => {}
