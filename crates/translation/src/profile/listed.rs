@@ -1,10 +1,9 @@
 //! Turns what the catalogue lists of one model into rules, on top of those for its family.
 
-use serde_json::{Value, json};
 use switchyard_catalog::{Catalog, ModelFacts};
 use switchyard_protocol::{Effort, FormatId, ReasoningMode, WireFormat};
 
-use super::Rules;
+use super::{Allowed, Rules};
 
 /// These run others' models with limits that change by deployment. A listed limit that is too low
 /// would cut answers short, while one that is too high is refused and then learned.
@@ -35,32 +34,30 @@ impl Listed {
         Some(Self { facts, has_modes })
     }
 
-    /// The rules that differ from `family`. A request in the server's own format gets only those
-    /// that record a refusal.
-    pub(super) fn rules(&self, family: &Rules, translating: bool) -> toml::Table {
+    /// Changes the `rules` of the model's family. A request in the server's own format gets only
+    /// the changes that record a refusal.
+    pub(super) fn apply(&self, rules: &mut Rules, translating: bool) {
         let facts = &self.facts;
-        let is_false = |fact: Option<bool>, rule: Value| (fact == Some(false)).then_some(rule);
-        let always_reasons =
+        if translating || rules.max_output_tokens.is_some() {
+            rules.max_output_tokens =
+                facts.max_output_tokens.map(u64::from).or(rules.max_output_tokens);
+        }
+        if let Some(levels) = self.efforts(rules, translating) {
+            rules.efforts = Some(levels);
+        }
+        if let Some(modes) = self.thinking_modes(rules) {
+            rules.thinking_modes = Some(modes);
+        }
+        rules.thinks_by_default |=
             facts.reasoning == Some(true) && facts.takes_effort(&Effort::None) == Some(false);
-        let trusts_limit = translating || family.max_output_tokens.is_some();
-        let rules = [
-            (
-                "max_output_tokens",
-                facts.max_output_tokens.filter(|_| trusts_limit).map(|it| json!(it)),
-            ),
-            ("efforts", self.efforts(family, translating).map(|levels| json!(levels))),
-            ("thinking_modes", self.thinking_modes(family).map(|modes| json!(modes))),
-            ("thinks_by_default", always_reasons.then_some(json!(true))),
-            ("encrypted_reasoning", is_false(facts.reasoning, json!(false))),
-            ("images", is_false(facts.images, json!(false))),
-            ("sampling", is_false(facts.sampling, json!("never")).filter(|_| self.has_modes)),
-            (
-                "forced_tool",
-                is_false(facts.forced_tools, json!("never")).filter(|_| self.has_modes),
-            ),
-        ];
-        let stated = rules.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
-        serde_json::from_value(Value::Object(stated.collect())).expect("these values are all TOML")
+        rules.encrypted_reasoning &= facts.reasoning != Some(false);
+        rules.images &= facts.images != Some(false);
+        if self.has_modes && facts.sampling == Some(false) {
+            rules.sampling = Allowed::Never;
+        }
+        if self.has_modes && facts.forced_tools == Some(false) {
+            rules.forced_tool = Allowed::Never;
+        }
     }
 
     fn efforts(&self, family: &Rules, translating: bool) -> Option<Vec<Effort>> {

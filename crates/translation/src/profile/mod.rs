@@ -66,27 +66,10 @@ struct Resolved {
     format: FormatId,
     model: String,
     /// For requests from another format.
-    translated: Layer,
+    translated: Rules,
     /// For requests in the server's own format: only what it is known to refuse.
-    known: Layer,
+    known: Rules,
     is_known: bool,
-}
-
-#[derive(Debug)]
-struct Layer {
-    table: toml::Table,
-    rules: Rules,
-}
-
-impl Layer {
-    fn new<'a>(tables: impl Iterator<Item = &'a toml::Table>) -> Result<Self, ProfileError> {
-        let table: toml::Table = tables.flat_map(toml::Table::clone).collect();
-        let rules = table
-            .clone()
-            .try_into()
-            .map_err(|error| ProfileError(error.to_string().trim().replace('\n', " ")))?;
-        Ok(Self { table, rules })
-    }
 }
 
 impl Profile {
@@ -130,12 +113,19 @@ impl Profile {
 
     /// This profile with single rules changed.
     pub fn with_rules(self, rules: &toml::Table) -> Result<Self, ProfileError> {
+        let changed = |base: &Rules| {
+            let mut changed = base.clone();
+            match changed.set(rules) {
+                Ok(()) => Ok(changed),
+                Err(error) => Err(ProfileError(error.to_string().trim().replace('\n', " "))),
+            }
+        };
         Ok(Self(Arc::new(Resolved {
             name: self.0.name,
             format: self.0.format.clone(),
             model: self.0.model.clone(),
-            translated: Layer::new([&self.0.translated.table, rules].into_iter())?,
-            known: Layer::new([&self.0.known.table, rules].into_iter())?,
+            translated: changed(&self.0.translated)?,
+            known: changed(&self.0.known)?,
             // This rule is the user's wish and no fact about the server, so it does not make the
             // server a known one.
             is_known: self.0.is_known || rules.keys().any(|name| name != "media_notes"),
@@ -155,7 +145,7 @@ impl Profile {
 
     /// The header in which this server takes a bare key, if not its format's usual one.
     pub fn key_header(&self) -> Option<&str> {
-        self.0.known.rules.key_header.as_deref()
+        self.0.known.key_header.as_deref()
     }
 
     /// The betas to send for those that were `asked` for, if the server takes only some.
@@ -164,7 +154,7 @@ impl Profile {
         &'a self,
         asked: impl Iterator<Item = &'a str>,
     ) -> Option<Vec<&'a str>> {
-        let Rules { betas, renamed_betas, .. } = &self.0.known.rules;
+        let Rules { betas, renamed_betas, .. } = &self.0.known;
         let known = betas.as_ref()?;
         let mut accepted = Vec::new();
         for beta in asked.map(|beta| renamed_betas.get(beta).map_or(beta, String::as_str)) {
@@ -178,7 +168,7 @@ impl Profile {
     /// Whether the model can be asked to reason, as far as is known.
     #[doc(hidden)]
     pub fn may_reason(&self) -> bool {
-        let Rules { efforts, thinking_modes, .. } = &self.0.translated.rules;
+        let Rules { efforts, thinking_modes, .. } = &self.0.translated;
         !(efforts.as_ref().is_some_and(Vec::is_empty)
             && thinking_modes.as_ref().is_some_and(Vec::is_empty))
     }
@@ -203,8 +193,8 @@ impl Profile {
     /// The rules to apply. A request in an unknown server's own format has none.
     pub(crate) fn rules(&self, translating: bool) -> Option<&Rules> {
         match translating {
-            true => Some(&self.0.translated.rules),
-            false => self.0.is_known.then_some(&self.0.known.rules),
+            true => Some(&self.0.translated),
+            false => self.0.is_known.then_some(&self.0.known),
         }
     }
 
@@ -223,19 +213,21 @@ impl Profile {
         };
         let rows = || TABLE.row.iter().filter(applies);
         let listed = Listed::find(catalog, name, format, id);
-        let layer = |translating: bool| {
-            let tables = rows().filter(|row| translating || !row.cautious).map(|row| &row.rules);
-            let family = Layer::new(tables).expect("a test resolves every built-in profile");
-            let Some(listed) = &listed else { return family };
-            let own = listed.rules(&family.rules, translating);
-            Layer::new([&family.table, &own].into_iter()).expect("a test resolves listed models")
+        let rules = |translating: bool| {
+            let rows = rows().filter(|row| translating || !row.cautious);
+            let table: toml::Table = rows.flat_map(|row| row.rules.clone()).collect();
+            let mut rules = table.try_into().expect("a test resolves every built-in profile");
+            if let Some(listed) = &listed {
+                listed.apply(&mut rules, translating);
+            }
+            rules
         };
         Self(Arc::new(Resolved {
             name,
             format: format.clone(),
             model: id.to_owned(),
-            translated: layer(true),
-            known: layer(false),
+            translated: rules(true),
+            known: rules(false),
             is_known: name != GENERIC || rows().any(|row| !row.models.is_empty()),
         }))
     }

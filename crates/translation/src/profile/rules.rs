@@ -33,11 +33,12 @@ macro_rules! rules {
                 }
             }
 
-            pub(crate) fn set(&mut self, name: &str, value: &Value) -> serde_json::Result<()> {
-                match name {
-                    $(stringify!($name) => self.$name = Deserialize::deserialize(value)?,)*
-                    _ => return Err(serde::de::Error::unknown_field(name, &[])),
-                }
+            /// Sets the rules that `table` names, as a config file spells them.
+            pub(crate) fn set(&mut self, table: &toml::Table) -> Result<(), toml::de::Error> {
+                let given: Self = table.clone().try_into()?;
+                $(if table.contains_key(stringify!($name)) {
+                    self.$name = given.$name;
+                })*
                 Ok(())
             }
 

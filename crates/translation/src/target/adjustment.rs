@@ -1,7 +1,6 @@
 //! The changes to a target's rules that its provider's refusals have led to.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use switchyard_protocol::LlmRequest;
 
@@ -43,12 +42,18 @@ impl Target {
     /// The `rules` of a config file that would do what its reusable adjustments do for `request`.
     #[doc(hidden)]
     pub fn adjusted_rules_line(&self, request: &LlmRequest) -> String {
-        let rules = self.rules(self.translates(request)).unwrap_or_default();
-        let reusable = self.adjustments.iter().filter(|adjustment| adjustment.is_reusable());
-        let values: BTreeMap<_, _> = reusable.flat_map(|it| it.change.values(&rules)).collect();
-        // TOML reads these JSON values as they are.
-        let pairs: Vec<_> =
-            values.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+        let usual = self.profile.rules(self.translates(request)).unwrap_or(Rules::anything());
+        let mut adjusted = usual.clone();
+        for adjustment in self.adjustments.iter().filter(|it| it.is_reusable()) {
+            adjustment.change.apply(&mut adjusted);
+        }
+        let pair = |(name, _): &(&str, &str)| {
+            let value = adjusted.get(name).filter(|it| usual.get(name).as_ref() != Some(it))?;
+            // TOML reads these JSON values as they are.
+            Some(format!("{name} = {value}"))
+        };
+        let mut pairs: Vec<_> = Rules::REFERENCE.iter().filter_map(pair).collect();
+        pairs.sort_unstable();
         format!("rules = {{ {} }}", pairs.join(", "))
     }
 

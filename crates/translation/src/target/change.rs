@@ -1,8 +1,8 @@
 //! The changes of rules that a refusal can lead to. None of them takes away a guarantee.
 
-use serde_json::{Value, json};
 use switchyard_protocol::{Effort, LlmRequest, ReasoningMode};
 
+use crate::profile::{Allowed, Documents};
 use crate::{Action, Diagnostic, Rules, Target};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,10 +40,41 @@ pub(crate) enum Change {
 
 impl Change {
     pub(crate) fn apply(&self, rules: &mut Rules) {
-        for part in self.parts() {
-            for (name, value) in part.values(rules) {
-                rules.set(name, &value).expect("a test applies every change");
+        match self {
+            Self::Efforts(levels) => rules.efforts = Some(levels.clone()),
+            Self::ThinkingModes(modes) => rules.thinking_modes = Some(modes.clone()),
+            Self::NoReasoning => {
+                rules.efforts = Some(Vec::new());
+                rules.thinking_modes = Some(Vec::new());
+                rules.visible_reasoning = false;
             }
+            Self::NoReasoningWithTools => rules.reasoning_with_tools = false,
+            Self::NoReasoningWithForcedTool => rules.forced_tool = Allowed::UnlessThinking,
+            Self::NoVisibleReasoning => rules.visible_reasoning = false,
+            Self::NoEncryptedReasoning => rules.encrypted_reasoning = false,
+            Self::MinTemperature(lowest) => rules.min_temperature = Some(*lowest),
+            Self::MaxTemperature(highest) => rules.max_temperature = Some(*highest),
+            Self::NoTemperatureWithTopP => rules.temperature_with_top_p = false,
+            Self::MaxOutputTokens(most) => rules.max_output_tokens = Some(*most),
+            Self::MaxTokensMember(name) => rules.max_tokens_member = Some((*name).to_owned()),
+            Self::NoCacheKey => rules.cache_key = false,
+            Self::NoCacheMarkers => {
+                rules.max_cache_markers = Some(0);
+                rules.cache_on_request = false;
+            }
+            Self::NoEndUser => rules.end_user = false,
+            Self::NoServiceTier => rules.service_tier = false,
+            Self::NoVerbosity => rules.verbosity = false,
+            Self::NoStreamUsage => rules.stream_usage = false,
+            Self::OmitMember(name) => add_once(&mut rules.omit, name),
+            Self::OmitKeyword(keyword) => add_once(&mut rules.omit_schema_keywords, keyword),
+            Self::PortablePatterns => rules.portable_patterns = true,
+            Self::MaxRepetitions(most) => rules.max_schema_repetitions = Some(*most),
+            Self::CompleteSchemas => rules.complete_schemas = true,
+            Self::ObjectSchemas => rules.object_schemas = true,
+            Self::NoImages => rules.images = false,
+            Self::NoDocuments => rules.documents = Documents::None,
+            Self::Several(changes) => changes.iter().for_each(|change| change.apply(rules)),
         }
     }
 
@@ -53,51 +84,6 @@ impl Change {
             Self::Several(changes) => changes.iter().flat_map(Self::parts).collect(),
             single => vec![single],
         }
-    }
-
-    /// The rules that this sets in `rules`, as a config file spells them.
-    pub(crate) fn values(&self, rules: &Rules) -> Vec<(&'static str, Value)> {
-        let off = |name| (name, json!(false));
-        let on = |name| (name, json!(true));
-        let one = match self {
-            Self::Several(changes) => {
-                return changes.iter().flat_map(|change| change.values(rules)).collect();
-            }
-            Self::NoReasoning => {
-                let none = |name| (name, json!([]));
-                return vec![none("efforts"), none("thinking_modes"), off("visible_reasoning")];
-            }
-            Self::NoCacheMarkers => {
-                return vec![("max_cache_markers", json!(0)), off("cache_on_request")];
-            }
-            Self::Efforts(levels) => ("efforts", json!(levels)),
-            Self::ThinkingModes(modes) => ("thinking_modes", json!(modes)),
-            Self::NoReasoningWithTools => off("reasoning_with_tools"),
-            Self::NoReasoningWithForcedTool => ("forced_tool", json!("unless_thinking")),
-            Self::NoVisibleReasoning => off("visible_reasoning"),
-            Self::NoEncryptedReasoning => off("encrypted_reasoning"),
-            Self::MinTemperature(lowest) => ("min_temperature", json!(lowest)),
-            Self::MaxTemperature(highest) => ("max_temperature", json!(highest)),
-            Self::NoTemperatureWithTopP => off("temperature_with_top_p"),
-            Self::MaxOutputTokens(most) => ("max_output_tokens", json!(most)),
-            Self::MaxTokensMember(name) => ("max_tokens_member", json!(name)),
-            Self::NoCacheKey => off("cache_key"),
-            Self::NoEndUser => off("end_user"),
-            Self::NoServiceTier => off("service_tier"),
-            Self::NoVerbosity => off("verbosity"),
-            Self::NoStreamUsage => off("stream_usage"),
-            Self::OmitMember(name) => ("omit", with(&rules.omit, name)),
-            Self::OmitKeyword(keyword) => {
-                ("omit_schema_keywords", with(&rules.omit_schema_keywords, keyword))
-            }
-            Self::PortablePatterns => on("portable_patterns"),
-            Self::MaxRepetitions(most) => ("max_schema_repetitions", json!(most)),
-            Self::CompleteSchemas => on("complete_schemas"),
-            Self::ObjectSchemas => on("object_schemas"),
-            Self::NoImages => off("images"),
-            Self::NoDocuments => ("documents", json!("none")),
-        };
-        vec![one]
     }
 
     /// A route that refuses losses allows only changes to what the caller did not ask for.
@@ -134,6 +120,8 @@ impl Change {
     }
 }
 
-fn with(names: &[String], name: &str) -> Value {
-    names.iter().map(String::as_str).filter(|known| *known != name).chain([name]).collect()
+fn add_once(names: &mut Vec<String>, name: &str) {
+    if !names.iter().any(|known| known == name) {
+        names.push(name.to_owned());
+    }
 }

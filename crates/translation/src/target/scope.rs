@@ -33,7 +33,7 @@ impl Scope {
         Some(Self { value: Some(hint.value_in(request, target)?), ..Self::any_value(hint) })
     }
 
-    /// Narrows this to requests that share with `request` whichever of `suspects` it has.
+    /// Narrows this to requests that share with `request` whichever `possible_causes` it has.
     pub(crate) fn sharing(
         mut self,
         possible_causes: &[Circumstance],
