@@ -144,12 +144,14 @@ impl<'a> Node<'a> {
 
     /// The member `name` if `is_understood` holds for it. Otherwise it stays among the unread ones.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn get_if(self, name: &str, is_understood: impl FnOnce(Self) -> bool) -> Option<Self> {
         if is_understood(self.peek(name)?) { self.get(name) } else { None }
     }
 
     /// Keeps the member `name` out of the [`unread`](Self::unread) ones, without using its value.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn mark_read(self, name: &str) {
         self.lookup(name, Some(Use::Read));
     }

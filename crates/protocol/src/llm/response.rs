@@ -228,7 +228,8 @@ impl Usage {
         self.input_tokens.unwrap_or(0).saturating_sub(cached)
     }
 
-    /// Every token that is paid for: these counts with the iterations of its charges added in.
+    /// Every token that is paid for: these counts, and those of further model runs within the call,
+    /// such as a compaction or an advisor.
     pub fn with_iterations(mut self) -> Self {
         let charges = &mut self.charges;
         for runs in [&mut charges.own_iterations, &mut charges.other_iterations].map(std::mem::take)

@@ -6,6 +6,7 @@ use crate::{Target, TranslationEngine};
 
 impl TranslationEngine {
     /// How many replies `request` asks for.
+    #[doc(hidden)]
     pub fn reply_count(&self, request: &LlmRequest) -> u64 {
         self.source_codec(request).map_or(1, |codec| codec.reply_count(request))
     }
