@@ -3,6 +3,7 @@
 mod bounds;
 mod chains;
 mod conversations;
+mod converse;
 mod errors;
 mod features;
 mod gateway;

@@ -5,7 +5,7 @@ use switchyard_protocol::{Block, BlockKind, Media, MediaSource, Text, ToolResult
 
 use super::FORMAT;
 use crate::Rules;
-use crate::formats::media::{essence, name_ending};
+use crate::formats::media::{essence, name_ending, starts_as_pdf};
 use crate::formats::{object_arguments, own_signature};
 
 const MAX_DOCUMENT_NAME_CHARS: usize = 180;
@@ -82,8 +82,8 @@ impl<'a> BlockWriter<'a> {
                 tagged("toolResult", out, |out| self.result(result, out))
             }
             BlockKind::Image(image) => tagged("image", out, |out| {
-                let subtype = image.media_type.as_ref().and_then(|it| it.split_once(b'/'));
-                out.member("format", subtype.map_or("png".into(), |(_, subtype)| subtype));
+                let media_type = image.media_type.as_ref().map(essence).unwrap_or_default();
+                out.member("format", media_type.strip_prefix("image/").unwrap_or("png"));
                 source(image, out);
             }),
             BlockKind::Document(document) => tagged("document", out, |out| {
@@ -134,6 +134,7 @@ fn document_format(document: &Media) -> String {
     let media_type = document.media_type.as_ref().map(essence).unwrap_or_default();
     match DOCUMENT_FORMATS.iter().find(|(known, _)| *known == media_type) {
         Some((_, format)) => (*format).to_owned(),
+        None if starts_as_pdf(document) => "pdf".to_owned(),
         None => name_ending(document).unwrap_or_else(|| "pdf".to_owned()),
     }
 }
