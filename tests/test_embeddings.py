@@ -208,6 +208,14 @@ def test_a_server_that_ignores_the_settings_is_made_up_for(serve, team):
     assert reply.json()["usage"]["prompt_tokens"] > 0
 
 
+def test_escapes_in_a_packed_vector_do_not_make_it_seem_too_long(serve, team):
+    escaped = packed([3]).replace("=", "\\u003d")
+    given = f'{{"data":[{{"embedding":"{escaped}"}}],"usage":{{"prompt_tokens":1}}}}'.encode()
+    team.upstream.play(Script([given]))
+    reply = post(serve(), dimensions=1, encoding_format="base64")
+    assert reply.content == given and "x-switchyard-diagnostics" not in reply.headers
+
+
 def test_a_reply_may_have_more_values_than_a_request(serve, team):
     numbers = json.dumps([0.5] * 1100)
     team.upstream.play(Script([('{"data":[' + ",".join([f'{{"embedding":{numbers}}}'] * 2048) + "]}").encode()]))
@@ -219,7 +227,7 @@ def test_a_providers_own_members_are_sent_and_others_reported(serve, team):
     assert team.upstream.seen[0].body["requests"] == [
         {"content": {"parts": [{"text": "Hi"}]}, "model": "models/gemini-embedding-001", "taskType": "RETRIEVAL_QUERY"}
     ]
-    assert reply.headers["x-switchyard-diagnostics"] == "dropped member (colour)"
+    assert reply.headers["x-switchyard-diagnostics"] == "dropped field (colour)"
 
 
 def test_failures_are_retried_and_passed_to_a_sibling(serve, team):

@@ -114,8 +114,9 @@ impl Vector {
         match self {
             Self::Numbers(json) => memchr::memchr_iter(b',', json).count() + 1,
             Self::Base64(json) => {
-                let is_digit = |byte: &&u8| !matches!(byte, b'"' | b'=' | b'\\');
-                json.iter().filter(is_digit).count() * 3 / 4 / BYTES_PER_NUMBER
+                // Some servers escape `+`, `/` or `=`.
+                let text: Cow<'_, str> = serde_json::from_slice(json).unwrap_or_default();
+                text.trim_end_matches('=').len() * 3 / 4 / BYTES_PER_NUMBER
             }
         }
     }

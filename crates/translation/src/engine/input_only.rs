@@ -76,7 +76,7 @@ impl TranslationEngine {
             let unread = document.root().unread(&target.format);
             let names = unread.iter().flat_map(|unread| unread.members(None));
             diagnostics.extend(names.take(MOST_DIAGNOSTICS).map(|(name, _)| {
-                Diagnostic::new(Action::Dropped, "member", Some(format!("{:.64}", name.to_str())))
+                Diagnostic::new(Action::Dropped, "field", Some(format!("{:.64}", name.to_str())))
             }));
         }
         let context = ExchangeContext::default();
