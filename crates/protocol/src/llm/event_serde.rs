@@ -35,8 +35,10 @@ impl LlmResponseStreamEvent {
     /// A hash of its chunks. They are parsed first, since a trip through JSON changes white space.
     #[doc(hidden)]
     pub fn digest(&self) -> String {
-        let tree = serde_json::to_value(self.normalized()).unwrap_or_default();
-        format!("{:016x}", xxh3_64(tree.to_string().as_bytes()))
+        let parsed = serde_json::to_value(self.normalized()).map(|tree| tree.to_string());
+        // A tree cannot hold all JSON, such as half a surrogate pair.
+        let text = parsed.or_else(|_| serde_json::to_string(self.normalized()));
+        format!("{:016x}", xxh3_64(text.unwrap_or_default().as_bytes()))
     }
 }
 

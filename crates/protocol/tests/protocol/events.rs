@@ -9,7 +9,8 @@ use serde_json::json;
 use switchyard_protocol::json::Document;
 use switchyard_protocol::stream::{LlmResponseChunk as Chunk, LlmResponseStreamEvent as Event};
 use switchyard_protocol::{
-    LlmError, LlmResponse, RawEvent, SamplingParams, Text, TextUnit, WireFormat, text_response,
+    LlmError, LlmResponse, RawEvent, RawJson, SamplingParams, Text, TextUnit, ToolCall, WireFormat,
+    text_response,
 };
 
 fn delta(text: impl Into<Text>) -> Chunk {
@@ -36,6 +37,18 @@ fn an_event_survives_json_and_an_edit_there_drops_its_preservation() {
         assert_eq!(edited, delta("hidden").into());
     }
     assert_eq!(json!(Event::from(Chunk::End)), json!({"normalized": [{"type": "end"}]}));
+}
+
+#[test]
+fn an_edit_is_seen_beside_json_that_no_tree_can_hold() {
+    let arguments = RawJson::parse(r#"{"cut":"\ud83d","key":"secret"}"#).unwrap();
+    let block = Box::new(ToolCall::new("id", "run", arguments).into());
+    let start = Chunk::BlockStart { index: 0, block };
+    let event = Event::preserved(WireFormat::Gemini, json!({"x": 1}), [start]);
+    let form = serde_json::to_string(&event).unwrap();
+    assert_eq!(serde_json::from_str::<Event>(&form).unwrap(), event);
+    let edited: Event = serde_json::from_str(&form.replace("secret", "hidden")).unwrap();
+    assert_eq!(edited.preservation(), None);
 }
 
 #[test]
