@@ -73,6 +73,9 @@ impl Attempt<'_> {
         if let Some(observer) = &self.caller.observer {
             observer.attempted(record.status, outcome.as_ref().err());
         }
+        if let Some(usage) = outcome.as_ref().err().and_then(LlmError::usage) {
+            open.record.failed_runs.add(usage);
+        }
         outcome
     }
 

@@ -7,7 +7,9 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::future::BoxFuture;
 use switchyard_libsy::{Decision, Price, Purpose, ScopedStore, Verdict};
-use switchyard_protocol::{AggLlmResponse, ErrorKind, LlmError, LlmRequest, ShortModelId, Usage};
+use switchyard_protocol::{
+    AggLlmResponse, ErrorKind, Iterations, LlmError, LlmRequest, ShortModelId, Usage,
+};
 use switchyard_translation::{Diagnostic, Operation};
 use tokio::time::Instant;
 
@@ -110,6 +112,8 @@ pub struct CallRecord {
     /// Present if the call was allowed. Only the first reply of several is read.
     reply_count: Option<NonZeroU8>,
     pub(crate) progress: Progress,
+    /// The attempts in which the model ran, and failed to write a reply.
+    pub(crate) failed_runs: Iterations,
     started_at: SystemTime,
 }
 
@@ -126,11 +130,14 @@ pub struct AttemptRecord {
 }
 
 impl CallRecord {
-    /// The tokens to pay for: none for a call that failed before any content. What the provider did
-    /// not report, as when a stream is cut or given up, is estimated from the size of the text
-    /// and from what is known of hidden reasoning.
+    /// The tokens to pay for: none for a call that failed before any content, unless the model ran
+    /// and failed to write a reply. What the provider did not report, as when a stream is cut or
+    /// given up, is estimated from the size of the text and from what is known of hidden reasoning.
     pub fn billed_usage(&self) -> Usage {
         let mut usage = self.usage.unwrap_or_default();
+        if self.failed_runs.count() > 0 {
+            usage.charges.own_iterations.add_all(self.failed_runs);
+        }
         if self.is_estimated() {
             if !self.has_prompt_count() {
                 usage.input_tokens = Some(self.estimated_input_tokens.into());
@@ -248,6 +255,7 @@ impl OpenCall {
             was_left: false,
             estimated_input_tokens: clamped(request.estimated_tokens()),
             reply_count: None,
+            failed_runs: Iterations::default(),
             started_at: SystemTime::now(),
         };
         Self { record, started: Instant::now(), observer, counted: None }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::FormatId;
+use crate::{FormatId, Usage};
 
 /// The class of a failure. It decides the status, the retry and the wording in each format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -127,6 +127,8 @@ struct Details {
     body: Option<(FormatId, Bytes)>,
     #[serde(skip)]
     forbids_fallback: bool,
+    #[serde(skip)]
+    usage: Option<Box<Usage>>,
 }
 
 impl LlmError {
@@ -145,6 +147,7 @@ impl LlmError {
             should_retry: None,
             body: None,
             forbids_fallback: false,
+            usage: None,
         }))
     }
 
@@ -220,6 +223,12 @@ impl LlmError {
         self.0.body.as_ref().map(|(format, body)| (format, body))
     }
 
+    /// The tokens that the provider bills although the reply failed.
+    #[doc(hidden)]
+    pub fn usage(&self) -> Option<&Usage> {
+        self.0.usage.as_deref()
+    }
+
     /// Replaces the class, and with it the status.
     pub fn with_kind(mut self, kind: ErrorKind) -> Self {
         (self.0.kind, self.0.status) = (kind, None);
@@ -291,6 +300,13 @@ impl LlmError {
     #[doc(hidden)]
     pub fn without_fallback(mut self) -> Self {
         self.0.forbids_fallback = true;
+        self
+    }
+
+    /// Sets [`usage`](Self::usage).
+    #[doc(hidden)]
+    pub fn with_usage(mut self, usage: Option<Box<Usage>>) -> Self {
+        self.0.usage = usage;
         self
     }
 

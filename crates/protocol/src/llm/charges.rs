@@ -102,8 +102,17 @@ pub struct Iterations {
 impl Iterations {
     /// Adds one run.
     pub fn add(&mut self, run: &Usage) {
+        self.add_runs(1, run);
+    }
+
+    /// Adds each of `runs`.
+    pub fn add_all(&mut self, runs: Self) {
+        self.add_runs(runs.count, &runs.usage());
+    }
+
+    fn add_runs(&mut self, count: u32, run: &Usage) {
         for (sum, more) in [
-            (&mut self.count, Some(1)),
+            (&mut self.count, Some(count.into())),
             (&mut self.input_tokens, run.input_tokens),
             (&mut self.cached_input_tokens, run.cached_input_tokens),
             (&mut self.cache_write_tokens, run.cache_write_tokens),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use switchyard_protocol::json::{Document, TextBuilder};
 use switchyard_protocol::{
     Block, BlockKind, CallKind, Citation, Fold, LlmResponseChunk as Chunk, Stop, StopReason, Text,
-    ToolCall,
+    ToolCall, Usage,
 };
 
 use super::Exchange;
@@ -38,6 +38,8 @@ pub(crate) struct Restorer {
     last_text: Option<LastText>,
     stop_matcher: StopSequenceMatcher,
     zeros: ZeroFilter,
+    /// The last counts, which are billed even if the model then fails.
+    usage: Option<Box<Usage>>,
     links: Vec<Citation>,
     has_text: bool,
     has_lost_image: bool,
@@ -77,6 +79,7 @@ impl Restorer {
             last_text: None,
             stop_matcher: StopSequenceMatcher::default(),
             zeros: ZeroFilter::default(),
+            usage: None,
             links: Vec::new(),
             has_text: false,
             has_lost_image: false,
@@ -104,11 +107,13 @@ impl Restorer {
                 start.id = self.reply_id.clone().or(start.id);
                 if let Some(usage) = &mut start.usage {
                     self.zeros.filter(usage);
+                    self.usage = Some(Box::new(*usage));
                 }
                 out.push(Chunk::Start(start));
             }
             Chunk::Usage(mut usage) => {
                 self.zeros.filter(&mut usage);
+                self.usage = Some(usage.clone());
                 out.push(Chunk::Usage(usage));
             }
             Chunk::Extensions { index, ref extensions } => {
@@ -117,7 +122,7 @@ impl Restorer {
             }
             // As an error it is retried, while an empty reply would make an agent stop or loop.
             Chunk::Stop(stop) if stop.reason == StopReason::Failed => {
-                out.push(Chunk::Error(failed(&stop)));
+                out.push(Chunk::Error(failed(&stop).with_usage(self.usage.take())));
                 self.has_ended = true;
             }
             Chunk::Stop(stop) => self.stop(stop, out),

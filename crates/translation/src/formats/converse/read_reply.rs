@@ -41,6 +41,8 @@ pub(super) struct ConverseReader {
     calls: Vec<OpenCall>,
     has_callers_call: bool,
     has_stopped: bool,
+    /// A failure ends the stream, so it waits for the counts that follow it.
+    failure: Option<Stop>,
 }
 
 struct OpenProse {
@@ -69,17 +71,29 @@ impl EventReader for ConverseReader {
             "messageStart" => out.push(Chunk::Start(Box::default())),
             "messageStop" => {
                 self.end_prose(out);
-                out.push(Chunk::Stop(Box::new(self.stop(body)?)));
-                self.has_stopped = true;
+                match self.stop(body)? {
+                    stop if stop.reason == StopReason::Failed => self.failure = Some(stop),
+                    stop => {
+                        out.push(Chunk::Stop(Box::new(stop)));
+                        self.has_stopped = true;
+                    }
+                }
             }
             "metadata" => {
                 out.extend(usage(body));
                 out.extend(self.has_stopped.then_some(Chunk::End));
+                self.read_end_of_body(out);
             }
             name if name.ends_with("Exception") => return Err(errors::read(body, None)),
             _ => errors::reported(event)?,
         }
         Ok(())
+    }
+
+    fn read_end_of_body(&mut self, out: &mut Vec<Chunk>) {
+        if let Some(failure) = self.failure.take() {
+            out.extend([Chunk::Stop(Box::new(failure)), Chunk::End]);
+        }
     }
 }
 
@@ -187,10 +201,7 @@ impl ConverseReader {
             "max_tokens" => StopReason::MaxTokens,
             "model_context_window_exceeded" => StopReason::ContextWindow,
             "guardrail_intervened" | "content_filtered" | "refusal" => StopReason::ContentFilter,
-            "malformed_model_output" | "malformed_tool_use" => {
-                let message = format!("Bedrock could not read what the model wrote (`{reason}`)");
-                return Err(LlmError::new(ErrorKind::Provider, message));
-            }
+            "malformed_model_output" | "malformed_tool_use" => StopReason::Failed,
             _ => StopReason::EndTurn,
         });
         let models_own = holder.get("additionalModelResponseFields");
