@@ -229,3 +229,14 @@ def test_an_online_check_names_a_store_that_is_down(team):
     redis.kill()
     checked = switchyard("check", "--online", str(config))
     assert checked.returncode == 1 and "the `[store]` cannot be used" in checked.stderr
+
+
+def test_a_key_in_the_query_is_not_relayed(team):
+    gateway = team.start(key("root", "admin = true"), top='fallback_client = "chat"')
+    team.upstream.responder = lambda seen: Script.json({})
+    in_query, in_header = {"key": secret("root")}, gateway.shown("root")
+    for path, headers in [("/models/other:generateContent", {}), ("/v1beta/files", in_header)]:
+        for more, sent in [({}, path), ({"alt": "a b", "n": "1"}, f"{path}?alt=a+b&n=1")]:
+            reply = gateway.http.post(path, params=in_query | more, headers=headers, json={"contents": []})
+            assert reply.status_code == 200, reply.text
+            assert team.upstream.seen[-1].path == sent

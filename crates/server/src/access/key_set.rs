@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::Request;
+use http::Uri;
 use http::header::{HeaderMap, HeaderValue};
 use switchyard_protocol::{ErrorKind, LlmError};
 use switchyard_translation::HttpBinding;
@@ -95,6 +96,18 @@ impl KeySet {
         verdict
     }
 
+    /// Leaves out of `uri` each parameter that holds a key, so that no provider is sent one.
+    pub(crate) fn remove_from_query(&self, api_keys: &ApiKeys, uri: &mut Uri) {
+        let Some(query) = uri.query() else { return };
+        let holds_key = |pair: &str| {
+            let mut decoded = form_urlencoded::parse(pair.as_bytes());
+            decoded.any(|(_, value)| self.find(secret_in(&value), api_keys).is_some())
+        };
+        let rest = Vec::from_iter(query.split('&').filter(|pair| !holds_key(pair))).join("&");
+        let separator = if rest.is_empty() { "" } else { "?" };
+        *uri = [uri.path(), separator, &rest].concat().parse().unwrap_or_default();
+    }
+
     fn find(&self, secret: &str, api_keys: &ApiKeys) -> Option<Arc<Key>> {
         let digest = Digest::of(secret);
         let of_token = || self.sign_on.as_ref()?.remembered(digest);
@@ -152,12 +165,15 @@ impl Place {
     /// Each value of the header: alone, as a bearer token or after the prefix.
     fn secrets(self, headers: &HeaderMap) -> impl Iterator<Item = &str> {
         headers.get_all(self.header).into_iter().map(move |value: &HeaderValue| {
-            let text = value.to_str().unwrap_or_default().trim();
-            let secret = match text.split_once(' ') {
-                Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => secret.trim(),
-                _ => text,
-            };
+            let secret = secret_in(value.to_str().unwrap_or_default());
             secret.strip_prefix(self.prefix).unwrap_or(secret)
         })
+    }
+}
+
+fn secret_in(value: &str) -> &str {
+    match value.trim().split_once(' ') {
+        Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => secret.trim(),
+        _ => value.trim(),
     }
 }

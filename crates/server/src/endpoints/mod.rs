@@ -145,7 +145,7 @@ pub(crate) async fn serve(
     served.inspect_err(count)
 }
 
-/// A key in the query counts as one in the format's header. The query itself is never sent on.
+/// A key in the query counts as one in the format's header.
 fn copy_key_to_header(parameter: &str, header: &'static str, request: &mut Request) {
     let mut query = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
     let key = query.find(|(name, _)| name == parameter);

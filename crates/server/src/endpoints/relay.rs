@@ -22,7 +22,7 @@ pub(super) async fn relay(
     config: &Config,
     request: Request,
 ) -> Result<Response, LlmError> {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let Some(provider) = &config.fallback_client else {
         let path = head.uri.path();
         let hint = match path.strip_prefix("/v1/") {
@@ -38,6 +38,7 @@ pub(super) async fn relay(
     let body = services.in_flight.read(body, &config.server).await?;
     if let Some(presented) = head.extensions.get::<PresentedKey>() {
         presented.check_relay(provider)?;
+        config.key_set.remove_from_query(&services.api_keys, &mut head.uri);
         services.limiter.count_request(&presented.key.limits).await?;
     }
     Ok(provider.relay(http::Request::from_parts(head, body)).await?.map(Body::from_stream))

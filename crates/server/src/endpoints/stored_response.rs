@@ -34,7 +34,7 @@ pub(super) async fn serve(
     config: &Config,
     request: Request,
 ) -> Result<Response, LlmError> {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let id = percent_decode_str(last_segment(&head)).decode_utf8_lossy().into_owned();
     let key = head.extensions.get::<PresentedKey>().map(|presented| presented.key.clone());
     // Each tenant has a store of its own, so another's response is as unknown as one that never was.
@@ -48,6 +48,7 @@ pub(super) async fn serve(
         return relay(services, config, Request::from_parts(head, body)).await;
     }
     if let Some(key) = &key {
+        config.key_set.remove_from_query(&services.api_keys, &mut head.uri);
         services.limiter.count_request(&key.limits).await?;
     }
     let stored = stored.ok_or_else(|| not_found(&id))?;
