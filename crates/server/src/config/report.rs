@@ -137,24 +137,31 @@ impl Mistakes {
 
 /// `text` with stars over whatever may be a secret, since reports end up in logs. Offsets hold.
 fn masked(text: &str) -> String {
-    const SIGNS: &[&str] =
-        &["key", "auth", "secret", "token", "password", "cookie", "proxy", "url", "headers"];
     let mask_line = |line: &str| {
-        let lower = line.to_ascii_lowercase();
-        let sign = SIGNS.iter().filter_map(|sign| lower.find(sign)).min();
-        // A URL with a login is a secret under any key.
-        let has_login = line.split_once("://").is_some_and(|(_, rest)| rest.contains('@'));
-        let sign = if has_login { Some(0) } else { sign };
-        let value = sign.and_then(|sign| Some(sign + line[sign..].find('=')? + 1));
-        let (open, value) = line.split_at(value.unwrap_or(line.len()));
-        let is_plain_url =
-            ["base_url", "url"].iter().any(|key| lower.trim_start().starts_with(key))
-                && !value.contains(['?', '@']);
-        let is_variable = value.chars().all(|c| !c.is_ascii_lowercase()) && open.contains("_env");
-        let hide = |c: char| {
-            if c.is_ascii_alphanumeric() && !is_plain_url && !is_variable { '*' } else { c }
-        };
-        open.chars().chain(value.chars().map(hide)).collect::<String>()
+        let (open, secret) = line.split_at(start_of_secret(line).unwrap_or(line.len()));
+        let stars = secret.chars().map(|c| if c.is_ascii_alphanumeric() { '*' } else { c });
+        open.chars().chain(stars).collect::<String>()
     };
     text.split_inclusive('\n').map(mask_line).collect()
+}
+
+fn start_of_secret(line: &str) -> Option<usize> {
+    const SIGNS: &[&str] =
+        &["key", "auth", "secret", "token", "password", "cookie", "proxy", "url", "headers"];
+    let lower = line.to_ascii_lowercase();
+    let value_after = |at: usize| Some(at + line[at..].find('=')? + 1);
+    let sign = SIGNS.iter().filter_map(|sign| lower.find(sign)).min();
+    // A URL's login or query may be a secret under any key. In a command, no `=` need come before one.
+    let has_login_or_query =
+        line.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']));
+    if has_login_or_query || (sign.is_some() && lower.contains("command")) {
+        return Some(value_after(0).unwrap_or(0));
+    }
+    let start = value_after(sign?)?;
+    let (name, value) = (line[..start - 1].trim(), &line[start..]);
+    let is_plain_url = matches!(name, "base_url" | "url")
+        && !value.contains(['?', '@', '='])
+        && !value.contains("://:");
+    let is_variable = name.contains("_env") && !value.contains(|c: char| c.is_ascii_lowercase());
+    (!is_plain_url && !is_variable).then_some(start)
 }

@@ -73,6 +73,12 @@ fn a_report_quotes_no_secret() {
         "llm_clients.p.extra_headers = 'x-key: hunter2'",
         "llm_clients.p.proxy = 'socks5://me:hunter2@localhost'",
         "llm_clients.p.api_key = 'hunter2",
+        "[ledger]\nurl = 'host=localhost password=hunter2'",
+        "[store]\nurl = 'localhost:6379,password=hunter2'",
+        "[store]\nurl = 'redis://:hunter2'",
+        "[store]\nurl_env = 'hunter2'",
+        "[decision_clients.d]\nformat = 'system_one'\nendpoint = 'ftp://localhost/v1?code=hunter2'",
+        "routes.main.check.command = ['', '-H', 'Authorization: Bearer hunter2']",
     ];
     for line in lines {
         let report = report(&config("openai_chat", "http://localhost", line));
