@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import Gateway
+from team import eventually
 
 VERSION_1 = (Path(__file__).parent / "fixtures/routing-log-v1.jsonl").read_text()
 CONFIG = 'schema_version = 1\nroutes.main = { id = "main", type = "noop" }'
@@ -33,3 +34,10 @@ def test_a_later_version_is_refused_and_left_untouched(serve_with, tmp_path):
     with pytest.raises(RuntimeError, match="newer version"):
         serve_with(later)
     assert (tmp_path / "log.jsonl").read_text() == later
+
+
+def test_a_session_is_found_by_an_id_that_the_log_has_shortened(team):
+    gateway = team.start("", args=("--routing-log-file", str(team.folder / "log.jsonl")))
+    gateway.ask("ann", headers={"x-switchyard-session-id": "s" * 300})
+    asked = {"session_id": "s" * 300}
+    eventually(lambda: gateway.http.get("/v1/routing/session-stats", params=asked).json().get("total_calls") == 1)

@@ -10,6 +10,7 @@ use switchyard_protocol::{ErrorKind, LlmError};
 
 use crate::config::Config;
 use crate::reply;
+use crate::request_facts::recorded_name;
 use crate::services::Services;
 use crate::telemetry::{Readings, dropped_lines};
 use crate::traces::dropped_spans;
@@ -59,7 +60,7 @@ pub(super) async fn session(services: &Services, uri: Uri) -> Result<Response, L
     let id = query
         .into_iter()
         .find(|(name, id)| name == "session_id" && !id.is_empty())
-        .map(|(_, id)| id.into_owned())
+        .map(|(_, id)| recorded_name(&id))
         .ok_or_else(|| {
             LlmError::new(ErrorKind::InvalidRequest, "add `?session_id=` and the session's id")
                 .with_code("invalid_query")
