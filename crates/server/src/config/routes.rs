@@ -252,7 +252,15 @@ fn registered(
     let OwnTargets { targets: names, judges } = table.read(mistakes)?;
     for (key, list) in [("targets", &names), ("judges", &judges)] {
         for name in list {
-            find(targets, "target", name, table.span_of(&[key]), mistakes);
+            let found = find(targets, "target", name, table.span_of(&[key]), mistakes);
+            if key == "targets" && found.is_some_and(|target| target.is_decision_model()) {
+                let message = format!("`{name}` is a decision model, which writes no answers");
+                mistakes.add(
+                    table.span_of(&[key]),
+                    message,
+                    Some("list it in `judges`".to_owned()),
+                );
+            }
         }
     }
     let configured =

@@ -146,3 +146,19 @@ fn the_mistakes_of_many_keys_and_routes_are_not_multiplied() {
     assert_eq!(report.matches("has no price").count(), 100);
     assert!(report.ends_with("The check stopped at 100 mistakes."));
 }
+
+#[test]
+fn a_hosts_algorithm_can_have_a_decision_model_only_as_a_judge() {
+    let loader = loader().with_algorithm("own", switchyard_libsy::algorithms::Noop);
+    let parse = |lists: &str| {
+        let more = format!(
+            "decision_clients.c = {{ format = 'system_one', endpoint = 'http://localhost/decide' }}
+            decision_targets.d = {{ id = 'd', decision_client = 'c' }}
+            routes.own = {{ id = 'own', type = 'own', {lists} }}"
+        );
+        loader.parse(&config("openai_chat", "http://localhost", &more), "routes.toml".as_ref())
+    };
+    parse("targets = ['t'], judges = ['d']").unwrap();
+    let report = parse("targets = ['t', 'd']").unwrap_err().to_string();
+    assert!(report.contains("`d` is a decision model"), "{report}");
+}
