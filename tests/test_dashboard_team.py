@@ -146,6 +146,18 @@ def test_each_replica_shows_the_calls_of_both(page, team, database):
         page.shows("#keys", "$0.60", "$9.40")
 
 
+def test_a_new_model_leaves_the_others_their_colours(team):
+    gateway = team.start(ROOT)
+
+    def places_after(model):
+        gateway.ask("root", model)
+        return eventually(
+            lambda: model in (now := dict(gateway.get("root", "/ui/data/context").json()["models"])) and now
+        )
+
+    assert places_after("weak").items() < places_after("strong").items()
+
+
 def test_fifteen_models_have_their_own_colours_whatever_the_screen(page, team):
     price = "price = { input = 100, output = 100 }"
     tables = "".join(
@@ -167,7 +179,8 @@ def test_fifteen_models_have_their_own_colours_whatever_the_screen(page, team):
     page.shows("#turns", "model-9")
     assert dict(page.run(colours)) == {"model-9": all_models["model-9"]}
 
-    assert gateway.get("key-009", "/ui/data/context").json()["models"] == [["model-9", 14]]
+    places = dict(gateway.get("root", "/ui/data/context").json()["models"])
+    assert gateway.get("key-009", "/ui/data/context").json()["models"] == [["model-9", places["model-9"]]]
 
     page.follow("Keys and teams")
     page.shows("main", "201 keys", "Page 1 of 9")

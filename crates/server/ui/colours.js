@@ -1,9 +1,10 @@
-// A model's colour, which follows from its place among all the models of the ledger, whatever the screen and the period.
+// A model's colour, which follows from the place that the gateway gives it, whatever the screen and the period.
 
 /** No multiple of this angle comes back to the same hue, and neighbours are far apart. */
 const HUE_STEP = 137.508;
 const FIRST_HUE = 270;
-const LIGHTNESS = [0.6, 0.74, 0.67, 0.52, 0.81];
+/** Places that are 5, 8 or 13 apart have similar hues, and so must differ in this. */
+const LIGHTNESS = [0.65, 0.79, 0.52];
 
 let places = new Map();
 

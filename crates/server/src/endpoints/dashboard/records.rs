@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::slice;
 use std::time::{Duration, UNIX_EPOCH};
 
+use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 use switchyard_ledger::{
     ConversationOrder, Dimension, LedgerError, LedgerReader, QualityReport, Scope,
@@ -15,6 +16,9 @@ use super::question::Question;
 use crate::capture::Folder;
 use crate::endpoints::status::internal;
 use crate::report_period;
+
+/// So many of the places in `colours.js` are easy to tell apart, whichever two meet.
+const FIRST_COLOURS: usize = 12;
 
 pub(super) struct Records {
     pub(super) ledger: LedgerReader,
@@ -76,7 +80,7 @@ impl Records {
         };
         // Places are counted among everyone's models, so that all readers see the same colours.
         let own = question.key().map(|key| names(Some(key))).transpose()?;
-        let mut models = Vec::from_iter(names(None)?.into_iter().zip(0_u32..));
+        let mut models = with_colours(names(None)?);
         models.retain(|(name, _)| own.as_ref().is_none_or(|own| own.contains(name)));
         Ok(json!({
             "is_admin": question.sees_everything(),
@@ -84,6 +88,19 @@ impl Records {
             "captured": captures::ids(self.captures.as_ref()),
         }))
     }
+}
+
+/// A model's place follows from its name, so a new model leaves the others their colours. Only where
+/// names draw the same place does their order decide.
+fn with_colours(models: BTreeSet<String>) -> Vec<(String, usize)> {
+    let mut times_drawn = [0; FIRST_COLOURS];
+    let with_colour = |name: String| {
+        let drawn = usize::from(digest(&SHA256, name.as_bytes()).as_ref()[0]) % FIRST_COLOURS;
+        let place = drawn + times_drawn[drawn] * FIRST_COLOURS;
+        times_drawn[drawn] += 1;
+        (name, place)
+    };
+    models.into_iter().map(with_colour).collect()
 }
 
 /// The cause may describe the operator's network, so only an admin gets it.
