@@ -12,21 +12,18 @@ use switchyard_ledger::OpenRequest;
 use switchyard_llm_client::Answer;
 use switchyard_protocol::{FormatId, LlmError};
 use switchyard_translation::ExchangeContext;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::reserve::Constraints;
-use super::{Admitted, FormatEndpoint};
-use crate::access::PresentedKey;
+use super::{Admitted, Arrival, FormatEndpoint};
 use crate::config::Config;
 use crate::limits::worded_for;
 use crate::offload::in_same_place;
-use crate::recorder::{Recorder, record_refusal};
+use crate::recorder::Recorder;
 use crate::reply;
-use crate::request_facts::RequestFacts;
 use crate::route::{CheckedTurn, ReplyModel};
 use crate::services::Services;
 use crate::streaming::{EventBody, Source, as_array};
-use crate::traces::Trace;
 
 /// A request on its way through its route.
 struct Routed {
@@ -43,11 +40,11 @@ pub(super) async fn answer(
     request: Request,
 ) -> Result<Response, LlmError> {
     let format = &endpoint.format;
-    let (started, trace) = (Instant::now(), begin_trace(services, endpoint, &request));
+    let arrival = Arrival::of(services, endpoint, &request);
     let routed = match Admitted::read(services, config, endpoint, request).await {
-        Ok(admitted) => Routed::new(admitted, services, format, started, trace),
+        Ok(admitted) => Routed::new(admitted, arrival),
         Err(error) => {
-            record_refusal(services, format, trace.as_deref(), &error);
+            arrival.refused(&error);
             return Err(error);
         }
     };
@@ -62,18 +59,6 @@ pub(super) async fn answer(
         recorder.ended(error.status(), Some(error));
     }
     reply::with_request_id(replied, recorder.in_ledger().map(OpenRequest::id))
-}
-
-/// Begins the trace of `request`, if there is to be one.
-pub(super) fn begin_trace(
-    services: &Services,
-    endpoint: &FormatEndpoint,
-    request: &Request,
-) -> Option<Box<Trace>> {
-    let exporter = services.exporter.load();
-    let exporter = exporter.as_ref()?;
-    let key_name = PresentedKey::key_of(request).map(|key| key.name.as_str());
-    Trace::begin(exporter, request, key_name, &endpoint.asked)
 }
 
 async fn reserve_and_route(
@@ -110,18 +95,9 @@ async fn reserve_and_route(
 }
 
 impl Routed {
-    fn new(
-        admitted: Admitted,
-        services: &Arc<Services>,
-        format: &FormatId,
-        started: Instant,
-        trace: Option<Box<Trace>>,
-    ) -> Self {
+    fn new(admitted: Admitted, arrival: Arrival<'_>) -> Self {
+        let recorder = arrival.admitted(&admitted);
         let Admitted { route, request, caller, .. } = &admitted;
-        let mut recorder = admitted.recorder(services);
-        let facts = RequestFacts::new(route, format, request, started);
-        recorder.add_telemetry(facts, request, &caller.headers, trace);
-        let recorder = Arc::new(recorder);
         let mut context = ExchangeContext::for_caller(&request.llm_request);
         if let Some(user_agent) =
             caller.headers.get(header::USER_AGENT).and_then(|value| value.to_str().ok())

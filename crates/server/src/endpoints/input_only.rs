@@ -7,16 +7,13 @@ use axum::response::Response;
 use switchyard_ledger::OpenRequest;
 use switchyard_protocol::{ErrorKind, LlmError};
 use switchyard_translation::Operation;
-use tokio::time::Instant;
 
-use super::inference::begin_trace;
-use super::{Admitted, FormatEndpoint};
+use super::{Admitted, Arrival, FormatEndpoint};
 use crate::config::Config;
 use crate::limits::worded_for;
 use crate::offload::leave_io_thread;
-use crate::recorder::{Recorder, record_refusal};
+use crate::recorder::Recorder;
 use crate::reply;
-use crate::request_facts::RequestFacts;
 use crate::route::{ReplyModel, Route};
 use crate::services::Services;
 
@@ -29,18 +26,12 @@ pub(super) async fn serve(
     endpoint: &FormatEndpoint,
     request: Request,
 ) -> Result<Response, LlmError> {
-    let format = &endpoint.format;
-    let (started, trace) = (Instant::now(), begin_trace(services, endpoint, &request));
-    let admitted = Admitted::read(services, config, endpoint, request).await;
-    let admitted = admitted
+    let arrival = Arrival::of(services, endpoint, &request);
+    let admitted = Admitted::read(services, config, endpoint, request)
+        .await
         .and_then(|admitted| check_type(&admitted.route).map(|()| admitted))
-        .inspect_err(|error| record_refusal(services, format, trace.as_deref(), error))?;
-    let Admitted { route, request, caller, .. } = &admitted;
-    let mut recorder = admitted.recorder(services);
-    let facts = RequestFacts::new(route, format, request, started);
-    recorder.add_telemetry(facts, request, &caller.headers, trace);
-    let recorder = Arc::new(recorder);
-
+        .inspect_err(|error| arrival.refused(error))?;
+    let recorder = arrival.admitted(&admitted);
     let replied = call(admitted, endpoint.asked.operation, &recorder).await;
     recorder.ended(replied.as_ref().map_or_else(LlmError::status, |_| 200), replied.as_ref().err());
     reply::with_request_id(replied, recorder.in_ledger().map(OpenRequest::id))

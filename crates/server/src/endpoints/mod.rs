@@ -2,6 +2,7 @@
 //! its route is run, and the reply is written.
 
 mod admission;
+mod arrival;
 mod assign;
 mod auxiliary;
 mod azure_paths;
@@ -31,13 +32,13 @@ use switchyard_protocol::{ErrorKind, LlmError};
 use switchyard_translation::Operation;
 
 use admission::Admitted;
+use arrival::Arrival;
 pub use dashboard::dashboard_of;
 pub(crate) use table::Endpoint;
 use table::FormatEndpoint;
 
 use crate::access::{CallerIdentity, PresentedKey};
 use crate::config::Config;
-use crate::recorder::record_refusal;
 use crate::services::Services;
 use crate::{intake, reply};
 
@@ -77,8 +78,7 @@ pub(crate) async fn serve(
         if let Endpoint::OfFormat(endpoint) = endpoint
             && (endpoint.asked.operation == Operation::Answer || endpoint.is_input_only())
         {
-            let trace = inference::begin_trace(services, endpoint, &request);
-            record_refusal(services, &endpoint.format, trace.as_deref(), &error);
+            Arrival::of(services, endpoint, &request).refused(&error);
         }
         intake::discard(request.into_body().into_data_stream());
         return Err(error);
