@@ -19,6 +19,7 @@ mod check;
 mod config;
 mod end_user;
 mod endpoints;
+mod errors;
 mod failed_calls;
 mod gateway;
 mod guard;

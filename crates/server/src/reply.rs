@@ -10,6 +10,8 @@ use switchyard_llm_client::Served;
 use switchyard_protocol::{ErrorKind, FormatId, LlmError};
 use switchyard_translation::TranslationEngine;
 
+use crate::errors::internal;
+
 const SELECTED_MODEL: HeaderName = HeaderName::from_static("x-model-router-selected-model");
 const DEPLOYMENT: HeaderName = HeaderName::from_static("x-switchyard-deployment");
 const REASON: HeaderName = HeaderName::from_static("x-switchyard-reason");
@@ -28,9 +30,7 @@ pub(crate) fn json(body: impl Into<Body>) -> Response {
 }
 
 pub(crate) fn serialized(value: impl Serialize) -> Result<Response, LlmError> {
-    serde_json::to_vec(&value)
-        .map(json)
-        .map_err(|cause| LlmError::new(ErrorKind::Internal, cause.to_string()))
+    serde_json::to_vec(&value).map(json).map_err(internal)
 }
 
 /// As [`serialized`], for what no cache may keep.

@@ -84,8 +84,9 @@ impl Tenants {
         }
     }
 
-    /// The memories of the key with this name.
-    pub(crate) fn of_key(&self, name: &str) -> ScopedStore {
+    /// The memories of the key with this name, or of all callers while there are no keys.
+    pub(crate) fn memories(&self, key: Option<&str>) -> ScopedStore {
+        let Some(name) = key else { return self.common.clone() };
         let (mut known, now) = (lock(&self.memories), Instant::now());
         if let Some(memories) = known.get(name, now) {
             return memories.store.clone();
@@ -101,11 +102,6 @@ impl Tenants {
         let store = ScopedStore::new(share, name);
         known.insert(name.to_owned(), Memories { store: store.clone(), local }, now);
         store
-    }
-
-    /// The memories of all callers while there are no keys.
-    pub(crate) fn common(&self) -> ScopedStore {
-        self.common.clone()
     }
 
     /// The guards of the key with this name, or those that all keys have in common.

@@ -3,13 +3,12 @@
 use switchyard_protocol::{ErrorKind, LlmError};
 
 use super::fields::KeyFields;
-use super::key::Key;
+use super::key::{Key, LONGEST_USER, is_user_name};
 use super::policy::Policy;
 use crate::refusal::Cause;
 
 /// Keeps a user apart from a key of the same name.
 pub(crate) const HOST_PREFIX: &str = "host:";
-const LONGEST_USER: usize = 200;
 
 /// Says who a request comes from. A host puts it among the request's extensions before
 /// [`Gateway::router`](crate::Gateway::router) gets that, and the request then needs no key.
@@ -40,7 +39,7 @@ impl CallerIdentity {
 
     pub(super) fn key(&self, policy: &Policy) -> Result<Key, LlmError> {
         let refusal = |message| LlmError::new(ErrorKind::Permission, message);
-        if !(1..=LONGEST_USER).contains(&self.user.len()) || self.user.contains(char::is_control) {
+        if !is_user_name(&self.user) {
             return Err(refusal(format!(
                 "the user's name must have from 1 to {LONGEST_USER} bytes, and no control character"
             )));

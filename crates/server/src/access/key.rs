@@ -13,6 +13,8 @@ use crate::pattern::{fits, overlap};
 use crate::refusal::Cause;
 use crate::route::Route;
 
+pub(super) const LONGEST_USER: usize = 200;
+
 /// A caller's key. Its name is also its tenant's.
 pub(crate) struct Key {
     pub(crate) name: String,
@@ -156,4 +158,9 @@ impl Key {
         let error = LlmError::new(ErrorKind::Permission, message);
         cause.mark(error.with_code("route_not_allowed").with_param("model"))
     }
+}
+
+/// Whether a token or a host may give a user this `name`.
+pub(super) fn is_user_name(name: &str) -> bool {
+    (1..=LONGEST_USER).contains(&name.len()) && !name.contains(char::is_control)
 }

@@ -31,7 +31,7 @@ use switchyard_catalog::PricingFile;
 use switchyard_ledger::{Ledger, LedgerError};
 use switchyard_libsy::{Store, StoreError};
 use switchyard_llm_client::{Discovered, Provider, Upstream};
-use switchyard_protocol::{ErrorKind, LlmError};
+use switchyard_protocol::LlmError;
 use switchyard_translation::TranslationEngine;
 
 pub(crate) use capture::CaptureKeys;
@@ -42,12 +42,9 @@ pub use reference::{config_reference, config_schema};
 pub use report::ConfigReport;
 
 use crate::access::{Key, KeySet};
+use crate::errors::unknown_model;
 use crate::limits::Period;
-use crate::refusal::Cause;
 use crate::route::Route;
-
-/// Enough of a caller's model name to recognise it in a message.
-const QUOTED_CHARS: usize = 200;
 
 /// A config without mistakes. A [`Loader`] makes one.
 pub struct Config {
@@ -225,12 +222,7 @@ impl Config {
     ) -> Result<&Arc<Route>, LlmError> {
         let route = self.named_route(model).or(self.default_route.as_ref()).ok_or_else(|| {
             let ids: Vec<_> = self.routes_of(key).map(|route| route.id()).collect();
-            let message = format!(
-                "no route is named `{model:.QUOTED_CHARS$}`; the routes are: {}",
-                ids.join(", ")
-            );
-            let error = LlmError::new(ErrorKind::NotFound, message).with_code("model_not_found");
-            Cause::UnknownModel.mark(error.with_param("model"))
+            unknown_model(model, &format!("the routes are: {}", ids.join(", ")))
         })?;
         // By an alias or as the default, a wildcard can come to a name that is another route's.
         // An entry that allows that name is meant for the other route.

@@ -13,6 +13,7 @@ use super::FormatEndpoint;
 use crate::access::{Key, PresentedKey};
 use crate::capture::OpenCapture;
 use crate::config::Config;
+use crate::errors::unknown_model;
 use crate::in_flight::Share;
 use crate::intake::JsonBody;
 use crate::limits::Limits;
@@ -62,16 +63,17 @@ impl Admitted {
         let route = match request.llm_request.model.as_deref() {
             // The default route would embed with another model than the one that was asked for.
             model
-                if endpoint.is_input_only() && model.and_then(|it| config.named_route(it)).is_none() =>
+                if endpoint.is_input_only()
+                    && model.and_then(|it| config.named_route(it)).is_none() =>
             {
                 return Err(no_own_route(model));
             }
             Some(model) => config.route_for(model, key.as_deref())?.for_model(model)?,
-            None => config.default_route().filter(|it| !it.is_wildcard()).cloned().ok_or_else(|| {
-                let message =
-                    "`model` is missing; set it to the id of a route, as `/v1/models` lists them";
-                LlmError::new(ErrorKind::InvalidRequest, message).with_param("model")
-            })?,
+            None => config
+                .default_route()
+                .filter(|it| !it.is_wildcard())
+                .cloned()
+                .ok_or_else(|| no_own_route(None))?,
         };
         if let Some(presented) = presented {
             presented.check_route(&route)?;
@@ -91,10 +93,7 @@ impl Admitted {
         // An agent's user only knows the route's name, and sees no headers.
         caller.names_failed_targets =
             services.serves_only_agents.load(Relaxed) || caller.agent().is_some();
-        caller.store = Some(match &key {
-            Some(key) => services.tenants.of_key(&key.name),
-            None => services.tenants.common(),
-        });
+        caller.store = Some(services.tenants.memories(key.as_ref().map(|key| &*key.name)));
         caller.required_labels = key.as_ref().and_then(|key| key.required_labels.clone());
         route.admit_labels(&request, &caller).map_err(|error| Cause::Labels.mark(error))?;
         let limits = key.as_ref().map(|key| &key.limits).or(config.key_set.shared_limits.as_ref());
@@ -124,7 +123,5 @@ fn no_own_route(model: Option<&str>) -> LlmError {
         let message = format!("`model` is missing; {advice}");
         return LlmError::new(ErrorKind::InvalidRequest, message).with_param("model");
     };
-    let message = format!("no route is named `{model:.200}`; {advice}");
-    let error = LlmError::new(ErrorKind::NotFound, message).with_code("model_not_found");
-    Cause::UnknownModel.mark(error.with_param("model"))
+    unknown_model(model, advice)
 }

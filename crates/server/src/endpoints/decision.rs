@@ -9,11 +9,12 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use switchyard_libsy::Decision;
 use switchyard_llm_client::{Decided, Upstream};
-use switchyard_protocol::{ErrorKind, LlmError, RawJson, WireFormat};
+use switchyard_protocol::{LlmError, RawJson, WireFormat};
 use switchyard_translation::ExchangeContext;
 
 use super::{Admitted, FormatEndpoint};
 use crate::config::Config;
+use crate::errors::internal;
 use crate::intake::{JsonBody, invalid};
 use crate::offload::leave_io_thread;
 use crate::reply;
@@ -75,10 +76,7 @@ pub(super) async fn decide(
                 &response.llm_response.into_agg().await?,
                 &context,
             )?;
-            Some(
-                RawJson::parse(body)
-                    .map_err(|cause| LlmError::new(ErrorKind::Internal, cause.to_string()))?,
-            )
+            Some(RawJson::parse(body).map_err(internal)?)
         }
         None => None,
     };

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use switchyard_ledger::{Score, Subject};
 use switchyard_protocol::{ErrorKind, LlmError};
 
+use super::small_body;
 use super::turns::Turns;
 use crate::access::PresentedKey;
 use crate::config::Config;
@@ -19,7 +20,6 @@ use crate::reply::{self, REQUEST_ID};
 use crate::request_facts::{LONGEST_NAME, clipped};
 use crate::services::Services;
 
-const MOST_BODY_BYTES: usize = 64 << 10;
 /// Another gateway that shares the ledger's file has written its calls within this time.
 const OTHER_GATEWAYS_DELAY: Duration = Duration::from_millis(500);
 
@@ -76,16 +76,7 @@ pub(super) async fn accept(
 fn read(body: &[u8]) -> Result<(Subject, f64), LlmError> {
     const SHAPE: &str =
         "the body must hold a `score` from 0 to 1, and either `conversation` or `request`";
-    if body.len() > MOST_BODY_BYTES {
-        return Err(invalid(413, format!("{SHAPE}, in at most {MOST_BODY_BYTES} bytes")));
-    }
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    // Serde would also read a list as the fields in their order.
-    if body.trim_ascii_start().starts_with(b"[") {
-        return Err(invalid(400, format!("{SHAPE}, as one object")));
-    }
-    let Feedback { conversation, request, score } = serde_json::from_slice(body)
-        .map_err(|cause| invalid(400, format!("{SHAPE}: {:.200}", cause.to_string())))?;
+    let Feedback { conversation, request, score } = small_body::read(body, SHAPE)?;
     if !(0.0..=1.0).contains(&score) {
         let message = format!("`score` must be from 0 to 1, and is {score:?}");
         return Err(invalid(400, message).with_param("score"));

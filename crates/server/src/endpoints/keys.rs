@@ -14,16 +14,18 @@ use serde_json::{Map, Value, json};
 use switchyard_ledger::{KeyChange, KeyEvent, KeyOutcome, LedgerError, StoredKeys, UsageGroup};
 use switchyard_protocol::{ErrorKind, LlmError};
 
-use super::standings::{KeyStanding, Spent, Standing, TeamStanding, in_ledger, in_ledger_at_once};
+use super::small_body;
+use super::standings::{KeyStanding, Spent, Standing, TeamStanding};
+use super::turns::{in_ledger, in_ledger_at_once};
 use crate::access::{Faults, HOST_PREFIX, Key, KeyFields, NewKey, USER_PREFIX};
 use crate::config::Config;
+use crate::errors::endpoint_not_found;
 use crate::intake::invalid;
 use crate::limits::Period;
 use crate::reply;
 use crate::services::Services;
 
 pub(super) const PATH: &str = "/v1/keys";
-const MOST_BODY_BYTES: usize = 64 << 10;
 const LONGEST_NAME: usize = 128;
 const MOST_KEYS: usize = 100_000;
 const SHOWN_CHANGES: u32 = 100;
@@ -55,7 +57,11 @@ pub(super) async fn manage(
     let parts = below.split_terminator('/').map(|it| percent_decode_str(it).decode_utf8_lossy());
     let parts = Vec::from_iter(parts);
     let fields = async {
-        read_fields(&services.in_flight.read_json(&head.headers, body, &config.server).await?.bytes)
+        let body = services.in_flight.read_json(&head.headers, body, &config.server).await?;
+        small_body::read::<Fields>(
+            &body.bytes,
+            "the body must be a JSON object with a key's fields",
+        )
     };
     let method = if head.method == Method::HEAD { "GET" } else { head.method.as_str() };
     let only = |allowed: &str| {
@@ -75,7 +81,7 @@ pub(super) async fn manage(
         ([_, verb], _) if verb == "rotate" => Err(only("POST")),
         _ => {
             let message = "nothing is served here; a slash in a key's name is written as `%2F`";
-            Err(LlmError::new(ErrorKind::NotFound, message).with_code("endpoint_not_found"))
+            Err(endpoint_not_found(message))
         }
     }
 }
@@ -305,15 +311,6 @@ impl Management<'_> {
         shown["key"] = secret.into();
         reply::private(shown)
     }
-}
-
-fn read_fields(body: &[u8]) -> Result<Fields, LlmError> {
-    const SHAPE: &str = "the body must be a JSON object with a key's fields";
-    if body.len() > MOST_BODY_BYTES {
-        return Err(invalid(413, format!("{SHAPE}, in at most {MOST_BODY_BYTES} bytes")));
-    }
-    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
-        .map_err(|cause| invalid(400, format!("{SHAPE}: {:.200}", cause.to_string())))
 }
 
 fn checked_name(given: Option<Value>) -> Result<String, LlmError> {

@@ -15,6 +15,7 @@ mod keys;
 mod models;
 mod relay;
 mod reserve;
+mod small_body;
 mod standings;
 mod status;
 mod stored_response;
@@ -39,6 +40,7 @@ use table::FormatEndpoint;
 
 use crate::access::{CallerIdentity, PresentedKey};
 use crate::config::Config;
+use crate::errors::internal;
 use crate::services::Services;
 use crate::{intake, reply};
 
@@ -101,7 +103,7 @@ pub(crate) async fn serve(
             ControlFlow::Break(response) => return Ok(response),
         };
     }
-    let caller = || key.as_deref().ok_or_else(|| status::internal("the request has no key"));
+    let caller = || key.as_deref().ok_or_else(|| internal("the request has no key"));
     // The rare ones are boxed, so that they add nothing to the size of every connection.
     let served = match endpoint {
         Endpoint::OfFormat(endpoint) => match endpoint.asked.operation {

@@ -8,11 +8,12 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
 use http::header;
-use switchyard_protocol::{ErrorKind, LlmError};
+use switchyard_protocol::LlmError;
 
 use super::FormatEndpoint;
 use crate::access::PresentedKey;
 use crate::config::Config;
+use crate::errors::endpoint_not_found;
 use crate::intake::is_json;
 use crate::offload::leave_io_thread;
 use crate::services::Services;
@@ -33,7 +34,7 @@ pub(super) async fn relay(
             _ => "an OpenAI client's base URL ends in `/v1`, and an Anthropic client's does not",
         };
         let message = format!("nothing is served at `{path:.200}`; {hint}");
-        return Err(LlmError::new(ErrorKind::NotFound, message).with_code("endpoint_not_found"));
+        return Err(endpoint_not_found(message));
     };
     let body = services.in_flight.read(body, &config.server).await?;
     if let Some(presented) = head.extensions.get::<PresentedKey>() {

@@ -9,10 +9,8 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use serde::Serialize;
 use switchyard_ledger::{Ledger, LedgerError, UsageGroup};
-use switchyard_protocol::{ErrorKind, LlmError};
 
-use super::status::internal;
-use super::turns::Turns;
+use super::turns::in_ledger;
 use crate::access::{Key, KeySource, Routes, Team};
 use crate::config::Config;
 use crate::limits::{Holder, Limits, Period};
@@ -20,8 +18,6 @@ use crate::services::Services;
 
 /// With more keys and teams than this, one query for all is quicker than one for each.
 const MOST_SINGLE_QUERIES: usize = 3;
-
-static REPORTS: Turns = Turns::new("reports", 4);
 
 #[derive(Serialize)]
 pub(super) struct KeyStanding<'a> {
@@ -189,29 +185,6 @@ impl Spent {
 /// The period whose spending is shown.
 pub(super) fn period_of(limits: &Limits) -> Period {
     limits.own_budget().map_or(Period::Month, |budget| budget.period)
-}
-
-/// As [`in_ledger_at_once`], when it is this report's turn.
-pub(super) async fn in_ledger<T: Send + 'static>(
-    services: &Services,
-    query: impl FnOnce(&Ledger) -> Result<T, LedgerError> + Send + 'static,
-) -> Result<T, LlmError> {
-    let turn = REPORTS.take().await?;
-    in_ledger_at_once(services, move |ledger| (query(ledger), turn).0).await
-}
-
-/// Runs `work` off the runtime's threads. The cause of a failure describes the operator's network,
-/// so it stays in the log.
-pub(super) async fn in_ledger_at_once<T: Send + 'static>(
-    services: &Services,
-    work: impl FnOnce(&Ledger) -> Result<T, LedgerError> + Send + 'static,
-) -> Result<T, LlmError> {
-    let ledger = services.required_ledger()?;
-    let outcome = tokio::task::spawn_blocking(move || work(&ledger.calls)).await;
-    outcome.map_err(internal)?.map_err(|error| {
-        tracing::warn!(%error, "a request needed the ledger");
-        LlmError::new(ErrorKind::Overloaded, "the gateway cannot use its ledger; its log says why")
-    })
 }
 
 fn recorded(ledger: &Ledger, asked: &[(Holder, Period)]) -> Result<Vec<f64>, LedgerError> {

@@ -9,6 +9,7 @@ use switchyard_ledger::dropped_calls;
 use switchyard_protocol::{ErrorKind, LlmError};
 
 use crate::config::Config;
+use crate::errors::{endpoint_not_found, internal, invalid_query};
 use crate::reply;
 use crate::request_facts::recorded_name;
 use crate::services::Services;
@@ -53,7 +54,7 @@ pub(super) async fn session(services: &Services, uri: Uri) -> Result<Response, L
     let log = services.routing_log.load_full().ok_or_else(|| {
         let message =
             "session totals come from the routing log; start the gateway with `--routing-log-file`";
-        LlmError::new(ErrorKind::NotFound, message).with_code("endpoint_not_found")
+        endpoint_not_found(message)
     })?;
     let query = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
     let key = query.into_iter().find(|(name, _)| name == "key").map(|(_, key)| key.into_owned());
@@ -61,10 +62,7 @@ pub(super) async fn session(services: &Services, uri: Uri) -> Result<Response, L
         .into_iter()
         .find(|(name, id)| name == "session_id" && !id.is_empty())
         .map(|(_, id)| recorded_name(&id))
-        .ok_or_else(|| {
-            LlmError::new(ErrorKind::InvalidRequest, "add `?session_id=` and the session's id")
-                .with_code("invalid_query")
-        })?;
+        .ok_or_else(|| invalid_query("add `?session_id=` and the session's id"))?;
     let totals = tokio::task::spawn_blocking(move || log.session_totals(&id, key))
         .await
         .map_err(internal)?
@@ -73,8 +71,4 @@ pub(super) async fn session(services: &Services, uri: Uri) -> Result<Response, L
         LlmError::new(ErrorKind::NotFound, "the routing log has no calls of this session")
             .with_code("routing_session_not_found")
     })?)
-}
-
-pub(super) fn internal(cause: impl ToString) -> LlmError {
-    LlmError::new(ErrorKind::Internal, cause.to_string())
 }

@@ -38,10 +38,7 @@ pub(super) async fn serve(
     let id = percent_decode_str(last_segment(&head)).decode_utf8_lossy().into_owned();
     let key = head.extensions.get::<PresentedKey>().map(|presented| presented.key.clone());
     // Each tenant has a store of its own, so another's response is as unknown as one that never was.
-    let store = match &key {
-        Some(key) => services.tenants.of_key(&key.name),
-        None => services.tenants.common(),
-    };
+    let store = services.tenants.memories(key.as_ref().map(|key| &*key.name));
     let entry = store.get(&StoredReply::key(&id)).await.map_err(unreachable_store)?;
     let stored = entry.and_then(|entry| StoredReply::read(&entry));
     if stored.is_none() && config.fallback_client.is_some() {

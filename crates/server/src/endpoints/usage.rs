@@ -8,11 +8,13 @@ use http::Uri;
 use serde::Serialize;
 use serde_json::Value;
 use switchyard_ledger::{Scope, UsageGroup, UsageTable};
-use switchyard_protocol::{ErrorKind, LlmError};
+use switchyard_protocol::LlmError;
 
-use super::standings::{OwnStanding, in_ledger, period_of};
+use super::standings::{OwnStanding, period_of};
+use super::turns::in_ledger;
 use crate::access::{Key, for_admins};
 use crate::config::Config;
+use crate::errors::invalid_query;
 use crate::services::Services;
 use crate::{reply, report_period};
 
@@ -70,7 +72,7 @@ impl Query {
         let (mut groups, mut period) = (Vec::new(), own_period.start..report_period::open_end());
         let mut key = (!caller.is_admin).then(|| caller.name.clone());
         for (name, value) in form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()) {
-            let wrong = |problem: &str| invalid(format!("`{name:.100}` is wrong: {problem}"));
+            let wrong = |problem: &str| invalid_query(format!("`{name:.100}` is wrong: {problem}"));
             match &*name {
                 "by" => {
                     for group in value.split(',').map(UsageGroup::from_name) {
@@ -91,15 +93,11 @@ impl Query {
         if period.is_empty() {
             let message =
                 "`since` must come before `until`; without it, the running period is shown";
-            return Err(invalid(message.to_owned()));
+            return Err(invalid_query(message));
         }
         if groups.is_empty() {
             groups.push(UsageGroup::Day);
         }
         Ok(Self { groups, period, key })
     }
-}
-
-fn invalid(message: String) -> LlmError {
-    LlmError::new(ErrorKind::InvalidRequest, message).with_code("invalid_query")
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use futures_util::future::join_all;
 use switchyard_libsy::{Decision, Purpose, ScopedStore};
 use switchyard_llm_client::{Allowance, CallRecord, PlannedCall};
-use switchyard_protocol::{ErrorKind, LlmError, LlmRequest, ModelId, Usage};
+use switchyard_protocol::{LlmError, LlmRequest, ModelId, Usage};
 use tokio::sync::watch;
 
 use super::account::Account;
@@ -15,6 +15,7 @@ use super::lease::Lease;
 use super::rates::Counted;
 use super::stored_prompt::StoredPrompt;
 use super::{Limiter, Limits, USUAL_REPLY_TOKENS, nanos, run_to_completion};
+use crate::errors::internal;
 use crate::route::Route;
 use crate::sync::lock;
 
@@ -77,9 +78,7 @@ impl Reservation {
             let holding =
                 run_to_completion(async move { limiter.hold_tokens(&limits, prompt, reply).await });
             let held = holding.await;
-            self.tokens = held
-                .map_err(|cause| LlmError::new(ErrorKind::Internal, cause.to_string()))??
-                .into();
+            self.tokens = held.map_err(internal)??.into();
         }
         let mut accounts =
             join_all(limits.with_team().map(|it| limiter.account(it))).await.into_iter();

@@ -14,6 +14,8 @@ pub(crate) use placements::{find_placements, share_placement};
 pub(crate) use score_log::ScoreLog;
 pub(crate) use trials::Trials;
 
+use crate::errors::internal;
+
 /// What each of these entries in the store starts with. The rest is JSON.
 const VERSION: &[u8] = b"1";
 
@@ -32,7 +34,7 @@ pub(crate) async fn in_ledger<T: Send + 'static>(
 ) -> Result<T, LlmError> {
     let ledger = ledger.clone();
     let outcome = tokio::task::spawn_blocking(move || work(&ledger)).await;
-    let outcome = outcome.map_err(|cause| LlmError::new(ErrorKind::Internal, cause.to_string()))?;
+    let outcome = outcome.map_err(internal)?;
     // The cause names the operator's files.
     outcome.map_err(|error| {
         tracing::debug!(%error, "scores needed the ledger");

@@ -47,8 +47,7 @@ pub(crate) async fn find_placements(
             config.routes_of(None).map(|route| conversation_name(route.id(), id)).collect()
         }
     };
-    let memories = key.map_or_else(|| tenants.common(), |name| tenants.of_key(name));
-    match memories.get_many(&names).await {
+    match tenants.memories(key).get_many(&names).await {
         Ok(notes) => placements.extend(notes.iter().flatten().filter_map(|it| decode(it))),
         Err(error) if placements.is_empty() => return Err(unreachable_store(error)),
         Err(_) => {}

@@ -14,7 +14,7 @@ use serde_json::Value;
 use switchyard_protocol::{ErrorKind, LlmError};
 
 use super::fields::JwtFields;
-use super::key::{Key, KeySource, Team};
+use super::key::{Key, KeySource, LONGEST_USER, Team, is_user_name};
 use super::policy::{Faults, Policy};
 use super::secret::Digest;
 use crate::idle_map::IdleMap;
@@ -28,7 +28,6 @@ pub(crate) const USER_PREFIX: &str = "jwt:";
 /// For clocks that differ.
 const LEEWAY_SECONDS: u32 = 30;
 const LONGEST_TOKEN: usize = 32 << 10;
-const LONGEST_USER: usize = 200;
 /// Further tokens have their signatures checked each time, until idle ones have gone.
 const MOST_REMEMBERED: usize = 100_000;
 
@@ -176,7 +175,7 @@ impl SingleSignOn {
             Value::Number(user) => user.to_string(),
             _ => String::new(),
         };
-        if user.is_empty() || user.len() > LONGEST_USER || user.contains(char::is_control) {
+        if !is_user_name(&user) {
             return Err(refusal(&format!(
                 "must name its user in the claim `{name}`, in at most {LONGEST_USER} bytes"
             )));

@@ -16,8 +16,8 @@ use super::question::Question;
 use super::records::Records;
 use crate::capture::Folder;
 use crate::config::ServerKeys;
-use crate::endpoints::status::internal;
 use crate::endpoints::table::Endpoint;
+use crate::errors::internal;
 use crate::{guard, reply};
 
 /// Serves the dashboard of `ledger` at `/ui`. It asks for no key, so it belongs on loopback.

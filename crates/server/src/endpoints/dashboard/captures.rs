@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use switchyard_protocol::{ErrorKind, LlmError};
 
 use crate::capture::{Body, Folder};
-use crate::endpoints::status::internal;
+use crate::errors::internal;
 
 /// A provider's error fits in this, and the page stays quick. `switchyard inspect` shows the rest.
 const SHOWN_BODY_BYTES: usize = 16 << 10;

@@ -8,6 +8,7 @@ use switchyard_ledger::Scope;
 use switchyard_protocol::{ErrorKind, LlmError};
 
 use crate::endpoints::table::DASHBOARD_DATA;
+use crate::errors::invalid_query;
 
 pub(super) struct Question {
     pub(super) name: String,
@@ -63,6 +64,5 @@ impl Question {
 }
 
 fn invalid(name: &str) -> LlmError {
-    LlmError::new(ErrorKind::InvalidRequest, format!("the query needs a valid `{name}`"))
-        .with_code("invalid_query")
+    invalid_query(format!("the query needs a valid `{name}`"))
 }

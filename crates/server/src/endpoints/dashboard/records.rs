@@ -14,7 +14,7 @@ use switchyard_protocol::{ErrorKind, LlmError};
 use super::captures;
 use super::question::Question;
 use crate::capture::Folder;
-use crate::endpoints::status::internal;
+use crate::errors::internal;
 use crate::report_period;
 
 /// So many of the places in `colours.js` are easy to tell apart, whichever two meet.

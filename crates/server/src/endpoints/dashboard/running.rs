@@ -13,7 +13,8 @@ use super::records::Records;
 use crate::access::{Key, PresentedKey};
 use crate::config::Config;
 use crate::endpoints::keys;
-use crate::endpoints::standings::{OwnStanding, in_ledger};
+use crate::endpoints::standings::OwnStanding;
+use crate::endpoints::turns::in_ledger;
 use crate::reply;
 use crate::services::Services;
 
