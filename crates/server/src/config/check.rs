@@ -10,7 +10,7 @@ use switchyard_libsy::labels::check_labels;
 use switchyard_llm_client::Upstream;
 
 use super::Loader;
-use super::loader::Entries;
+use super::entries::Entries;
 use super::report::Mistakes;
 use super::table::Table;
 use crate::check::{CheckCommand, CheckKeys, CheckUrl, Checker, RouteCheck, Tiers};

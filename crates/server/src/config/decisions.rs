@@ -16,7 +16,7 @@ use switchyard_llm_client::{
 use switchyard_translation::{Operation, decision_formats};
 
 use super::Loader;
-use super::loader::{Entries, checked, entries, find};
+use super::entries::{Entries, checked, entries, find};
 use super::report::Mistakes;
 use super::table::Table;
 use crate::price_source::add_price;

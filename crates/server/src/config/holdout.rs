@@ -4,7 +4,7 @@ use switchyard_libsy::Algorithm;
 use switchyard_llm_client::Upstream;
 use switchyard_protocol::ModelId;
 
-use super::loader::{Entries, find};
+use super::entries::{Entries, find};
 use super::report::Mistakes;
 use super::table::Table;
 use crate::route::Holdout;

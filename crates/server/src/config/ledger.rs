@@ -1,12 +1,48 @@
-//! Reads `[ledger]`.
+//! The `[ledger]` table.
 
-use std::path::Path;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
+use serde::Deserialize;
 use switchyard_ledger::{Ledger, is_postgres_url};
 
+use super::Loader;
 use super::report::Mistakes;
 use super::table::Table;
-use super::{LedgerKeys, Loader};
+
+/// The record of calls and costs. A change takes effect at the next start.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct LedgerKeys {
+    /// `false` keeps no ledger.
+    pub(crate) enabled: bool,
+    /// The SQLite file. Defaults to `switchyard/ledger.sqlite` in the user's data folder. With a
+    /// `url`, only calls that cannot be written at a stop are kept beside it.
+    pub(crate) path: Option<PathBuf>,
+    /// A Postgres database that replicas share, as in `postgres://user@host/database`.
+    pub(crate) url: Option<String>,
+    /// The environment variable that holds that URL, for one with a password.
+    pub(crate) url_env: Option<String>,
+    /// The days for which calls are kept, beside today.
+    pub(crate) retention_days: NonZeroU32,
+    /// Also keep the end of each user's message, and errors that may quote a request.
+    pub(crate) record_prompts: bool,
+}
+
+impl Default for LedgerKeys {
+    fn default() -> Self {
+        let retention_days = const { NonZeroU32::new(90).unwrap() };
+        Self {
+            enabled: true,
+            path: None,
+            url: None,
+            url_env: None,
+            retention_days,
+            record_prompts: false,
+        }
+    }
+}
 
 /// What `url_env` holds is put into `url`, unless the config is only looked into.
 pub(super) fn read(

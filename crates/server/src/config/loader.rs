@@ -1,8 +1,8 @@
-//! Reads a config file, and resolves its clients and targets.
+//! Reads a config file, each table after those that it can refer to.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,18 +11,21 @@ use switchyard_catalog::PricingFile;
 use switchyard_ledger::Prices;
 use switchyard_libsy::Algorithm;
 use switchyard_libsy::algorithms::ConfigError;
-use switchyard_llm_client::{ClientConfig, Discovered, Platform, Provider, SettingError, Upstream};
-use switchyard_translation::{TranslationEngine, decision_formats};
+use switchyard_llm_client::{ClientConfig, Discovered, Platform, Provider, Upstream};
+use switchyard_translation::TranslationEngine;
 
 use super::aliases::Aliases;
 use super::discovery::{self, Findings};
+use super::entries::{Entries, entries, find};
 use super::keys::FileKeys;
 use super::own_algorithms::{OwnType, field_names};
 use super::report::Mistakes;
 use super::table::Table;
 use super::targets::TargetReader;
-use super::{Config, ConfigReport, ServerKeys, budget, callers, capture, decisions, routes, store};
-use super::{address, other_gateways};
+use super::{
+    Config, ConfigReport, budget, callers, capture, clients, decisions, other_gateways, routes,
+    store,
+};
 use crate::check::CheckCommand;
 use crate::limits::Period;
 
@@ -30,19 +33,17 @@ use crate::limits::Period;
 const DISCOVERY_TIME: Duration = Duration::from_secs(10);
 
 type Variables = dyn Fn(&str) -> Option<String> + Send + Sync;
-type MakePlatform = dyn Fn(&ClientConfig) -> Result<Arc<dyn Platform>, String> + Send + Sync;
-/// By name. An entry with mistakes is there but empty, so that what names it is not blamed too.
-pub(super) type Entries<T> = BTreeMap<String, Option<T>>;
-
+pub(super) type MakePlatform =
+    dyn Fn(&ClientConfig) -> Result<Arc<dyn Platform>, String> + Send + Sync;
 /// Turns TOML into a [`Config`], with whatever a host adds to the built-in parts.
 #[derive(Clone)]
 pub struct Loader {
     pub(super) engine: TranslationEngine,
     pub(super) algorithms: BTreeMap<String, OwnType>,
-    platforms: BTreeMap<String, Arc<MakePlatform>>,
+    pub(super) platforms: BTreeMap<String, Arc<MakePlatform>>,
     variables: Arc<Variables>,
     /// By name.
-    running: HashMap<String, Arc<Provider>>,
+    pub(super) running: HashMap<String, Arc<Provider>>,
     /// What the running config found, by [`model_at_server`].
     found_earlier: HashMap<(String, String), Discovered>,
     discovery_time: Option<Duration>,
@@ -215,35 +216,27 @@ impl Loader {
         if keys.as_ref().is_some_and(|keys| keys.schema_version != 1) {
             mistakes.add(file.span_of(&["schema_version"]), "`schema_version` must be 1", None);
         }
-        let server = server(&file, mistakes);
+        let server = super::server::read(&file, mistakes);
         let folder = path.parent().unwrap_or(path);
         let ledger = super::ledger::read(self, &file, folder, mistakes);
         let capture = capture::read(&file, folder, mistakes);
         let providers = entries(&file, "llm_clients", mistakes, |table, mistakes| {
-            self.provider(table, folder, mistakes)
+            clients::read(self, table, folder, mistakes)
         });
         let price_file = keys.as_ref().and_then(|keys| keys.price_file.as_ref());
-        let prices = price_file.map_or_else(Prices::default, |name| {
-            Prices::with_file(&folder.join(name))
-                .map_err(|error| mistakes.add(file.span_of(&["price_file"]), error, None))
-                .unwrap_or_default()
-        });
-        let prices = prices.with_pricing_file(self.pricing_file.clone().unwrap_or_default());
-        let prices = Arc::new(prices);
-        let read_targets = |findings: &Findings, mistakes: &mut Mistakes| {
-            let reader = TargetReader {
-                providers: &providers,
-                prices: &prices,
-                findings,
-                default_rules: &self.default_rules,
-                max_event_bytes: server.max_event_bytes.get(),
-            };
-            entries(&file, "targets", mistakes, |table, mistakes| reader.read(table, mistakes))
+        let prices =
+            Arc::new(self.prices(&file, price_file.map(|name| folder.join(name)), mistakes));
+        let reader = TargetReader {
+            providers: &providers,
+            prices: &prices,
+            findings: &Findings::new(),
+            default_rules: &self.default_rules,
+            max_event_bytes: server.max_event_bytes.get(),
         };
-        let mut targets = read_targets(&Findings::new(), mistakes);
+        let mut targets = reader.read_all(&file, mistakes);
         let findings = if mistakes.is_empty() { self.discover(&targets) } else { Findings::new() };
         if !findings.is_empty() {
-            targets = read_targets(&findings, mistakes);
+            targets = TargetReader { findings: &findings, ..reader }.read_all(&file, mistakes);
         }
         decisions::add_targets(self, &file, &prices, &mut targets, mistakes);
         let tables = file.tables("routes", mistakes);
@@ -303,6 +296,12 @@ impl Loader {
         })
     }
 
+    fn prices(&self, file: &Table<'_>, path: Option<PathBuf>, mistakes: &mut Mistakes) -> Prices {
+        let note = |error| mistakes.add(file.span_of(&["price_file"]), error, None);
+        let prices = path.and_then(|path| Prices::with_file(&path).map_err(note).ok());
+        prices.unwrap_or_default().with_pricing_file(self.pricing_file.clone().unwrap_or_default())
+    }
+
     fn discover(&self, targets: &Entries<Upstream>) -> Findings {
         let Some(time_limit) = self.discovery_time else { return Findings::new() };
         discovery::ask(
@@ -310,66 +309,6 @@ impl Loader {
             time_limit,
             |upstream| self.found_earlier.get(&model_at_server(upstream)).cloned(),
         )
-    }
-
-    fn provider(
-        &self,
-        table: &Table<'_>,
-        folder: &Path,
-        mistakes: &mut Mistakes,
-    ) -> Option<Arc<Provider>> {
-        let mut config: ClientConfig = table.read(mistakes)?;
-        config.ca_file = config.ca_file.map(|file| folder.join(file));
-        let has_address = address::fill_in(self, table, &mut config, mistakes);
-        let key = config
-            .api_key_env
-            .as_deref()
-            .and_then(|name| self.variable(table, "api_key_env", name, mistakes));
-        if decision_formats().any(|format| format == config.format.as_str()) {
-            let hint = "move the table to `decision_clients`".to_owned();
-            mistakes.add(
-                table.span_of(&["format"]),
-                "this is a format of decision models",
-                Some(hint),
-            );
-            return None;
-        }
-        if self.engine.http(&config.format).is_err() {
-            let names = self.engine.formats().map(|format| format.as_str());
-            mistakes.unknown(table.span_of(&["format"]), "format", config.format.as_str(), names);
-            return None;
-        }
-        has_address?;
-        let (name, key) = (&table.name, key.as_deref());
-        // A host's own platform goes before a built-in one of the same name.
-        let is_built_in =
-            |name: &&str| Provider::CLOUDS.contains(name) && !self.platforms.contains_key(*name);
-        let provider = match config.platform.as_deref().filter(|name| !is_built_in(name)) {
-            None => Provider::new(name, config, key, &self.engine),
-            Some(platform) => {
-                let platform = self.platform(platform, &config, table, mistakes)?;
-                Provider::with_platform(name, config, key, &self.engine, platform)
-            }
-        };
-        let provider = provider.map_err(|error| address::note(&error, table, mistakes)).ok()?;
-        let running = self.running.get(name).filter(|running| running.has_settings_of(&provider));
-        Some(running.cloned().unwrap_or_else(|| provider.into()))
-    }
-
-    fn platform(
-        &self,
-        name: &str,
-        client: &ClientConfig,
-        table: &Table<'_>,
-        mistakes: &mut Mistakes,
-    ) -> Option<Arc<dyn Platform>> {
-        let span = table.span_of(&["platform"]);
-        let Some(make) = self.platforms.get(name) else {
-            let known = self.platforms.keys().map(String::as_str).chain(Provider::CLOUDS);
-            mistakes.unknown(span, "platform", name, known);
-            return None;
-        };
-        make(client).map_err(|problem| mistakes.add(span, problem, None)).ok()
     }
 
     /// The value of the environment `variable` that `key` names.
@@ -418,53 +357,4 @@ impl fmt::Debug for Loader {
 
 fn model_at_server(upstream: &Upstream) -> (String, String) {
     (upstream.config().id.to_string(), upstream.provider().base_url().to_string())
-}
-
-fn server(file: &Table<'_>, mistakes: &mut Mistakes) -> ServerKeys {
-    let Some(table) = file.table("server") else { return ServerKeys::default() };
-    let mut keys: ServerKeys = table.read(mistakes).unwrap_or_default();
-    if keys.max_in_flight_bytes < keys.max_body_bytes {
-        let message = format!(
-            "`max_body_bytes` must not exceed `max_in_flight_bytes`, which is {}",
-            keys.max_in_flight_bytes
-        );
-        mistakes.add(table.span_of(&["max_body_bytes"]), message, Some("set both".to_owned()));
-    }
-    for pattern in keys.allowed_hosts.iter_mut().chain(&mut keys.allowed_origins) {
-        *pattern = pattern.trim().trim_end_matches('/').to_ascii_lowercase();
-    }
-    keys
-}
-
-pub(super) fn entries<T>(
-    file: &Table<'_>,
-    key: &str,
-    mistakes: &mut Mistakes,
-    resolve: impl Fn(&Table<'_>, &mut Mistakes) -> Option<T>,
-) -> Entries<T> {
-    file.tables(key, mistakes)
-        .iter()
-        .map(|table| (table.name.clone(), resolve(table, mistakes)))
-        .collect()
-}
-
-pub(super) fn find<T: Clone>(
-    entries: &Entries<T>,
-    what: &str,
-    name: &str,
-    span: std::ops::Range<usize>,
-    mistakes: &mut Mistakes,
-) -> Option<T> {
-    if !entries.contains_key(name) {
-        mistakes.unknown(span, what, name, entries.keys().map(String::as_str));
-    }
-    entries.get(name)?.clone()
-}
-
-pub(super) fn checked<T>(
-    made: Result<T, SettingError>,
-    table: &Table<'_>,
-    mistakes: &mut Mistakes,
-) -> Option<T> {
-    made.map_err(|error| mistakes.add(table.span_of(&[error.key()]), error, None)).ok()
 }

@@ -1,14 +1,15 @@
 //! The config file, checked and resolved, so that no request has to look up a name again.
 
-mod address;
 mod aliases;
 mod budget;
 mod budget_warning;
 mod callers;
 mod capture;
 mod check;
+mod clients;
 mod decisions;
 mod discovery;
+mod entries;
 mod holdout;
 mod keys;
 mod ledger;
@@ -18,6 +19,7 @@ mod own_algorithms;
 mod reference;
 mod report;
 mod routes;
+mod server;
 mod store;
 mod table;
 mod targets;
@@ -36,10 +38,11 @@ use switchyard_translation::TranslationEngine;
 
 pub(crate) use capture::CaptureKeys;
 pub use capture::Keep;
-pub(crate) use keys::{LedgerKeys, ServerKeys};
+pub(crate) use ledger::LedgerKeys;
 pub use loader::Loader;
 pub use reference::{config_reference, config_schema};
 pub use report::ConfigReport;
+pub(crate) use server::ServerKeys;
 
 use crate::access::{Key, KeySet};
 use crate::errors::unknown_model;

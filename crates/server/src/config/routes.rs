@@ -10,7 +10,7 @@ use switchyard_libsy::algorithms::{self, ConfigError, Configured, Eligibility};
 use switchyard_llm_client::{LlmClient, Upstream};
 use switchyard_protocol::ModelId;
 
-use super::loader::{Entries, find};
+use super::entries::{Entries, find};
 use super::own_algorithms::{OwnTargets, OwnType, report};
 use super::report::Mistakes;
 use super::table::{Table, keys_of};

@@ -7,7 +7,7 @@ use switchyard_llm_client::{DeploymentConfig, Provider, TargetConfig, Upstream};
 use switchyard_protocol::ModelId;
 
 use super::discovery::{Findings, model_at_client};
-use super::loader::{Entries, checked, find};
+use super::entries::{Entries, checked, entries, find};
 use super::report::Mistakes;
 use super::table::{Table, keys_of};
 use crate::price_source::{add_price, price_source};
@@ -25,7 +25,11 @@ pub(super) struct TargetReader<'a> {
 }
 
 impl TargetReader<'_> {
-    pub(super) fn read(&self, table: &Table<'_>, mistakes: &mut Mistakes) -> Option<Upstream> {
+    pub(super) fn read_all(&self, file: &Table<'_>, mistakes: &mut Mistakes) -> Entries<Upstream> {
+        entries(file, "targets", mistakes, |table, mistakes| self.read(table, mistakes))
+    }
+
+    fn read(&self, table: &Table<'_>, mistakes: &mut Mistakes) -> Option<Upstream> {
         if table.keys().any(|key| key == DEPLOYMENTS) {
             return self.with_deployments(table, mistakes);
         }
