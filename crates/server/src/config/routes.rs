@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use switchyard_ledger::Prices;
 use switchyard_libsy::Algorithm;
@@ -70,13 +70,7 @@ pub(super) fn resolve(
         }
         let (own, algorithm) = (keys.check.take(), &mut parts.algorithm);
         let check = check::resolve(loader, table, own, algorithm, folder, targets, mistakes);
-        let upstreams = |names: &[ModelId]| {
-            let found: Vec<_> =
-                names.iter().filter_map(|name| targets.get(name.as_str())?.clone()).collect();
-            found.into_iter().map(|it| it.with_refuse_lossy(keys.refuse_lossy)).collect::<Vec<_>>()
-        };
-        let mut client = LlmClient::new(loader.engine.clone(), upstreams(&parts.answering))
-            .with_judges(upstreams(&parts.judges));
+        let mut client = client_of(loader, &parts, targets, keys.refuse_lossy);
         // No caller's text reaches this route's targets, and some servers answer to any name.
         if keys.id.matches('*').count() != 1 {
             match fill_stars(&client, "*", prices) {
@@ -84,34 +78,12 @@ pub(super) fn resolve(
                 Err(error) => mistakes.add(table.span.clone(), error.message(), None),
             }
         }
-        let families: HashSet<_> = client
-            .deployments()
-            .filter_map(|upstream| upstream.provider().forwarded_family())
-            .collect();
-        if families.len() > 1 {
-            let message =
-                "this route would forward one caller's key to providers of different families";
-            mistakes.add(
-                table.span.clone(),
-                message,
-                Some("give one of its clients an `api_key_env`".to_owned()),
-            );
-        }
-        if parts.eligibility.is_some() && !families.is_empty() {
-            let message = "a route with `eligibility` cannot forward callers' keys, since labels say nothing of their accounts";
-            let hint = "give its clients an `api_key_env`, in place of `forward_auth`".to_owned();
-            mistakes.add(table.span_of(&["eligibility"]), message, Some(hint));
-        }
+        check_forwarding(table, &client, &parts, mistakes);
         keys.eligibility = parts.eligibility;
         keys.special_targets = parts.special_targets;
-        let mut route = Route::new(
-            keys,
-            parts.algorithm,
-            client,
-            loader.engine.clone(),
-            parts.routes_subagents,
-            parts.headers,
-        );
+        let mut route = Route::new(keys, parts.algorithm, client, loader.engine.clone());
+        route.old_client_warning = parts.routes_subagents.then(|| Arc::new(Once::new()));
+        route.headers = parts.headers;
         route.check = check.map(Arc::new);
         let route = route.with_wildcard(prices);
         check_stars(table, &route, mistakes);
@@ -119,6 +91,41 @@ pub(super) fn resolve(
     }
     routes.sort_by(|a, b| a.id().cmp(b.id()));
     routes
+}
+
+fn client_of(
+    loader: &Loader,
+    parts: &RouteParts,
+    targets: &Entries<Upstream>,
+    refuse_lossy: bool,
+) -> LlmClient {
+    let upstreams = |names: &[ModelId]| {
+        let found = names.iter().filter_map(|name| targets.get(name.as_str())?.clone());
+        Vec::from_iter(found.map(|it| it.with_refuse_lossy(refuse_lossy)))
+    };
+    LlmClient::new(loader.engine.clone(), upstreams(&parts.answering))
+        .with_judges(upstreams(&parts.judges))
+}
+
+fn check_forwarding(
+    table: &Table<'_>,
+    client: &LlmClient,
+    parts: &RouteParts,
+    mistakes: &mut Mistakes,
+) {
+    let families: HashSet<_> =
+        client.deployments().filter_map(|it| it.provider().forwarded_family()).collect();
+    if families.len() > 1 {
+        let message =
+            "this route would forward one caller's key to providers of different families";
+        let hint = "give one of its clients an `api_key_env`".to_owned();
+        mistakes.add(table.span.clone(), message, Some(hint));
+    }
+    if parts.eligibility.is_some() && !families.is_empty() {
+        let message = "a route with `eligibility` cannot forward callers' keys, since labels say nothing of their accounts";
+        let hint = "give its clients an `api_key_env`, in place of `forward_auth`".to_owned();
+        mistakes.add(table.span_of(&["eligibility"]), message, Some(hint));
+    }
 }
 
 fn claim_names(

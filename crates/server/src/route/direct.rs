@@ -41,7 +41,7 @@ impl Route {
             .with_evidence("source", "direct");
         let client = LlmClient::new(self.engine.clone(), [upstream.clone()]);
         let algorithm = Arc::new(FixedDecision(decision));
-        let mut route = Self::new(keys, algorithm, client, self.engine.clone(), false, Vec::new());
+        let mut route = Self::new(keys, algorithm, client, self.engine.clone());
         // A cheaper model saves as much when the caller chooses it as when the algorithm does.
         route.facts = Arc::new(RouteFacts {
             id: id.to_owned(),

@@ -1,5 +1,6 @@
 //! A name that callers ask for, with its algorithm and its targets.
 
+mod admit;
 mod check;
 mod checked_turn;
 mod direct;
@@ -20,12 +21,8 @@ use switchyard_libsy::{
     Algorithm, Decision, Driver, Price, RunContext, StepStream, TargetInfo, async_trait,
 };
 use switchyard_llm_client::{Caller, LlmClient, Upstream};
-use switchyard_protocol::{
-    Block, BlockKind, ErrorKind, LlmError, LlmRequest, Message, ModelId, ReasoningParams, Request,
-    Response,
-};
-use switchyard_translation::Recall;
-use switchyard_translation::{HttpBinding, TranslationEngine};
+use switchyard_protocol::{LlmError, LlmRequest, ModelId, Request, Response};
+use switchyard_translation::{Recall, TranslationEngine};
 
 pub(crate) use checked_turn::CheckedTurn;
 use holdout::HeldOut;
@@ -53,9 +50,9 @@ pub struct Route {
     /// What the ledger is told of it.
     pub(crate) facts: Arc<RouteFacts>,
     /// Present if sub-agents are routed apart, which needs a caller that marks them.
-    old_client_warning: Option<Arc<Once>>,
+    pub(crate) old_client_warning: Option<Arc<Once>>,
     /// The request headers that its conditions read.
-    headers: Vec<String>,
+    pub(crate) headers: Vec<String>,
     pub(crate) check: Option<Arc<RouteCheck>>,
     /// Present if a target has a star that is still to be filled in.
     wildcard: Option<Box<wildcard::Wildcard>>,
@@ -69,8 +66,6 @@ impl Route {
         algorithm: Arc<dyn Algorithm>,
         client: LlmClient,
         engine: TranslationEngine,
-        routes_subagents: bool,
-        headers: Vec<String>,
     ) -> Self {
         let keys = keys.into();
         let targets = client.upstreams().iter().enumerate().map(|(position, upstream)| {
@@ -92,8 +87,8 @@ impl Route {
             engine,
             targets,
             facts,
-            old_client_warning: routes_subagents.then(|| Arc::new(Once::new())),
-            headers,
+            old_client_warning: None,
+            headers: Vec::new(),
             check: None,
             wildcard: None,
             filled_id: None,
@@ -273,49 +268,6 @@ impl Route {
     pub(crate) fn unpriced(&self) -> impl Iterator<Item = &Upstream> {
         self.client.deployments().filter(|it| it.billed_price().is_none() && !it.is_wildcard())
     }
-
-    /// Refuses a caller whose `headers` would have a subscription's calls billed after all.
-    pub(crate) fn check_login(&self, headers: &HeaderMap) -> Result<(), LlmError> {
-        self.client.deployments().try_for_each(|it| it.provider().check_login(headers))
-    }
-
-    /// The families of the providers that get the caller's own key.
-    pub(crate) fn forwarded_families(&self) -> impl Iterator<Item = &'static str> {
-        self.client.deployments().filter_map(|upstream| upstream.provider().forwarded_family())
-    }
-
-    /// Refuses what the route cannot serve, before any provider is called.
-    pub(crate) fn admit(&self, request: &LlmRequest, caller: &HttpBinding) -> Result<(), LlmError> {
-        if let Some(family) = self.forwarded_families().find(|family| *family != caller.family) {
-            let message = format!(
-                "the route `{}` forwards the caller's key to an {family} API, so call it through such an endpoint",
-                self.id()
-            );
-            return Err(LlmError::new(ErrorKind::InvalidRequest, message));
-        }
-        type IsUsed = fn(&LlmRequest) -> bool;
-        let capabilities: [(_, _, IsUsed); 3] = [
-            ("tool_calling", self.keys.tool_calling, uses_tools),
-            ("vision", self.keys.vision, |request| blocks(request).any(holds_image)),
-            ("reasoning", self.keys.reasoning, |request| {
-                request.reasoning != ReasoningParams::default()
-            }),
-        ];
-        match capabilities
-            .iter()
-            .find(|(_, declared, is_used)| *declared == Some(false) && is_used(request))
-        {
-            Some((name, ..)) => {
-                let message = format!(
-                    "the route `{}` declares `{name} = false`, and this request needs it",
-                    self.id()
-                );
-                Err(LlmError::new(ErrorKind::Unsupported, message)
-                    .with_code("unsupported_capability"))
-            }
-            None => Ok(()),
-        }
-    }
 }
 
 impl fmt::Debug for Route {
@@ -362,28 +314,6 @@ pub(crate) fn target_facts(upstream: &Upstream) -> Arc<TargetFacts> {
         deployment: upstream.deployment_name().map(str::to_owned),
         price: upstream.billed_price(),
     })
-}
-
-fn blocks(request: &LlmRequest) -> impl Iterator<Item = &Block> {
-    request.messages.iter().flat_map(Message::blocks)
-}
-
-fn uses_tools(request: &LlmRequest) -> bool {
-    request.offers_tools()
-        || request.tool_choice.is_some()
-        || request.parallel_tool_calls.is_some()
-        || blocks(request)
-            .any(|block| matches!(block.kind, BlockKind::ToolCall(_) | BlockKind::ToolResult(_)))
-}
-
-fn holds_image(block: &Block) -> bool {
-    match &block.kind {
-        BlockKind::Image(_) => true,
-        BlockKind::ToolResult(result) => {
-            result.content.iter().flat_map(Block::seen_through).any(holds_image)
-        }
-        _ => false,
-    }
 }
 
 fn decide_for_holder(holder: ModelId) -> Decision {

@@ -92,7 +92,7 @@ impl Route {
     fn filled(&self, text: &str, prices: &Prices) -> Result<Self, LlmError> {
         let client = fill_stars(&self.client, text, prices)?;
         let (keys, algorithm) = (self.keys.clone(), self.algorithm.clone());
-        let route = Self::new(keys, algorithm, client, self.engine.clone(), false, Vec::new());
+        let route = Self::new(keys, algorithm, client, self.engine.clone());
         Ok(Self {
             old_client_warning: self.old_client_warning.clone(),
             headers: self.headers.clone(),
