@@ -74,7 +74,7 @@ pub use route::Route;
 #[doc(hidden)]
 pub use switchyard_ledger::{
     ArmQuality, Latest, LedgerEditor, LedgerReader, QualityReport, RouteQuality, ScoredPrompt,
-    ScoredPrompts, Status, StatusOf, Subject, UsageDetail, UsageLine, UsageTable, is_postgres_url,
+    ScoredPrompts, Status, StatusOf, Subject, UsageDetail, UsageTable, is_postgres_url,
     user_catalog, user_catalog_path,
 };
 pub use switchyard_ledger::{LedgerError, UsageGroup, UsageReport, UsageTotals};

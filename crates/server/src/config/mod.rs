@@ -109,6 +109,7 @@ impl Config {
     }
 
     /// Where the state file belongs: in the ledger's folder, even if the ledger is turned off.
+    #[doc(hidden)]
     pub fn state_path(&self) -> Result<PathBuf, LedgerError> {
         let ledger = self.ledger.path.clone().map_or_else(Ledger::default_path, Ok)?;
         // It takes its name from the ledger, so two gateways share both files or neither.

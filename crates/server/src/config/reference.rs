@@ -90,6 +90,7 @@ fn target_schema() -> Value {
         "type": "array",
         "items": deployment,
     });
+    // A target with deployments needs no `id` if each of them has one.
     target["oneOf"] = json!([{"required": target["required"]}, {"required": ["deployments"]}]);
     target["required"] = json!([]);
     target
