@@ -29,6 +29,19 @@ def test_version_1_is_read_whole(serve_with):
     assert counts == [2, 3000, 800, 60]
 
 
+def test_lines_of_version_1_with_costs_are_read_whole(serve_with):
+    gateway = serve_with((Path(__file__).parent / "fixtures/routing-log-v1-costs.jsonl").read_text())
+    totals = gateway.http.get("/v1/routing/session-stats", params={"session_id": "b"}).json()
+    costs = [totals[name]["total_usd"] for name in ("cost", "answer_cost", "routing_cost")]
+    assert costs == pytest.approx([0.74, 0.72, 0.02])
+    assert (totals["key"], totals["cost"]["estimated_calls"], totals["cost"]["provider_reported_calls"]) == (
+        "ann",
+        3,
+        1,
+    )
+    assert {name: it["calls"] for name, it in totals["targets"].items()} == {"judge": 1, "strong": 1, "weak": 2}
+
+
 def test_a_later_version_is_refused_and_left_untouched(serve_with, tmp_path):
     later = VERSION_1 + '{"v":2,"more":true}\n{"v'
     with pytest.raises(RuntimeError, match="newer version"):

@@ -4,16 +4,18 @@ In the state file and on Redis, `ann` was given `resp_1` and `rs_1`, then `resp_
 """
 
 import json
+import re
 import shutil
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
 from harness import RESPONSES, Script
 from postgres import run_sql
+from redis_groups import Cluster
 from team import budget, eventually, key, left, switchyard
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -35,7 +37,7 @@ def check_guards(team, gateway):
 
 
 def this_month(name):
-    return name.replace("month/2026-12-01", time.strftime("month/%Y-%m-01", time.gmtime()))
+    return re.sub(r"month/\d+-\d+-01", time.strftime("month/%Y-%m-01", time.gmtime()), name)
 
 
 def test_a_state_file_of_version_1(team):
@@ -57,6 +59,43 @@ def test_quotas_shares_and_linked_turns_on_redis(team):
     sizes = [redis.run("HVALS", f"switchyard:1:shares/sizes/{who}").split() for who in ("ann", "bob")]
     assert all(sizes)
     eventually(lambda: int(redis.run("GET", "switchyard:1:shares/total")) > fixture["total_bytes"])
+
+
+def test_teams_scores_and_sections_on_a_cluster(team):
+    """`cy`'s team was warned and refused, `bob`'s `resp_1` has a million tokens, and `ann`'s scores stopped `main`."""
+    fixture = json.loads((FIXTURES / "store-cluster-v1.json").read_text())
+    ledger, holdout = team.folder / "ledger", 'holdout = { share = 0.5, max_loss = 0.02, target = "strong" }'
+    config = (
+        f'[routes.main]\nid = "main"\ntype = "passthrough"\ntarget = "weak"\n{holdout}\n[ledger]\npath = "{ledger}"\n'
+    )
+    config += "retention_days = 100000\n[teams.search]\n" + budget(0.5) + key("cy", 'team = "search"')
+    config += key("ann") + key("bob", budget(150)) + key("root", "admin = true")
+    with ExitStack() as stack:
+        cluster = Cluster(team.folder, stack)
+        for command, name, *values in fixture["commands"]:
+            cluster.nodes[0].run("-c", command, this_month(name), *values)
+        gateway = team.start(config + cluster.table())
+
+        [search] = gateway.get("root", "/v1/keys").json()["teams"]
+        assert (search["spent_usd"], search["locked_out"]) == (0.4, "budget")
+        assert gateway.ask("cy", "weak").status_code == 200
+        [warned] = [this_month(name) for _, name, *_ in fixture["commands"] if name.endswith("/warned")]
+        eventually(lambda: cluster.nodes[0].run("-c", "GET", warned) == "2")
+        assert 'name="search"' not in gateway.get("root", "/metrics").text
+
+        assert gateway.ask("ann", "weak", RESPONSES, previous_response_id=fixture["response_id"]).status_code == 200
+        assert "The first words" in team.last_sent()
+        assert "may cost $100.01" in gateway.ask("bob", "storing", RESPONSES, previous_response_id="resp_1").text
+
+        def scored():
+            routes = json.loads(switchyard("quality", "--json", str(ledger)).stdout)["routes"]
+            return sum(route[arm]["scored"] for route in routes for arm in ("routed", "holdout"))
+
+        eventually(lambda: scored() == 25)
+        for subject in [{"request": fixture["request_id"]}, {"conversation": "kept"}]:
+            reply = gateway.http.post("/v1/feedback", json={"score": 1, **subject}, headers=gateway.shown("ann"))
+            assert reply.status_code == 200, reply.text
+        assert "stopped" in gateway.ask("ann", "main").headers["x-switchyard-reason"]
 
 
 def test_a_file_of_waiting_calls_of_version_1(team):
