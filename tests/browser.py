@@ -11,7 +11,7 @@ from selenium.common.exceptions import WebDriverException
 from selenium.webdriver import Chrome, ChromeOptions, ChromeService
 from selenium.webdriver.common.by import By
 
-import metered
+from harness import eventually
 
 PHONE, DESKTOP = 360, 1280
 AXE = Path(sys.prefix) / "node_modules/axe-core/axe.min.js"
@@ -21,11 +21,6 @@ const isCut = (it) => it.getBoundingClientRect().right > width || it.scrollWidth
 const places = [...document.querySelectorAll("html, td, .figure")];
 return places.filter((it) => it.checkVisibility() && isCut(it)).map((it) => it.innerText);
 """
-
-
-def eventually(find):
-    """A page rests five times as long as its last answers took, so a slow machine needs a long wait."""
-    return metered.eventually(find, seconds=180)
 
 
 @contextmanager

@@ -4,10 +4,9 @@ import json
 import os
 import sqlite3
 import sys
-import time
 from contextlib import closing
 
-from harness import CHAT, FORMATS, PATHS, Gateway, Script, Turn, Upstream, answer, violations
+from harness import CHAT, FORMATS, PATHS, Gateway, Script, Turn, Upstream, answer, eventually, violations
 from test_routing.conversations import conversation
 
 CHECKED = 'type = "checked"\ntargets = ["cheap", "capable"]\n'
@@ -19,14 +18,6 @@ def command(code, **keys):
     """The `check` that runs this Python `code`."""
     more = "".join(f", {key} = {json.dumps(value)}" for key, value in keys.items())
     return f"check = {{ command = {json.dumps([sys.executable, '-c', code])}{more} }}\n"
-
-
-def eventually(look):
-    deadline = time.monotonic() + 60
-    while not (found := look()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return found
 
 
 class Checking:

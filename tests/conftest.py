@@ -6,10 +6,16 @@ import pytest
 pytest.register_assert_rewrite("browser", "laptop", "metered", "postgres", "team")
 
 from browser import Page, chromium  # noqa: E402
+from harness import wait_if_midnight_is_near  # noqa: E402
 from laptop import Laptop  # noqa: E402
 from metered import Metered  # noqa: E402
 from postgres import Postgres, programs  # noqa: E402
 from team import Team  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def within_one_day():
+    wait_if_midnight_is_near()
 
 
 @pytest.fixture

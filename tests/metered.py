@@ -4,10 +4,9 @@ import json
 import shlex
 import sqlite3
 import subprocess
-import time
 from contextlib import closing
 
-from harness import CHAT, Gateway, Script, Turn, Upstream, answer, passthrough_config
+from harness import CHAT, Gateway, Script, Turn, Upstream, answer, eventually, passthrough_config
 
 BIG = "{ input = 3.0, output = 15.0, cached_input = 0.3, cache_write = 3.75 }"
 SMALL = "{ input = 1.0, output = 2.0, cached_input = 0.1 }"
@@ -25,15 +24,6 @@ unpriced = {{ id = "unpriced", type = "passthrough", target = "unpriced" }}
 auto = {{ id = "auto", type = "auto", capable_target = "big", efficient_target = "small" }}
 advised = {{ id = "advised", type = "advisor", executor_target = "small", advisor_target = "big" }}
 """
-
-
-def eventually(find, seconds=30):
-    """What `find` returns, once that is anything."""
-    deadline = time.monotonic() + seconds
-    while not (found := find()):
-        assert time.monotonic() < deadline, "it never came"
-        time.sleep(0.05)
-    return found
 
 
 def chat(*texts):

@@ -6,8 +6,7 @@ import subprocess
 import pytest
 
 from certificates import Certificates
-from harness import free_port
-from team import eventually
+from harness import eventually, free_port
 
 PASSWORD, SENTINEL_PASSWORD = "p@ss/of-redis", "p@ss-of-sentinels"
 

@@ -3,14 +3,10 @@
 import json
 import os
 import re
-import shutil
 import subprocess
-
-import pytest
 
 from command import program_path
 from harness import CHAT, Gateway, Script, Turn, Upstream, answer, ask
-from harness.redis import Redis
 from team import FORMAT_AT
 
 DEPLOYMENT = "x-switchyard-deployment"
@@ -89,13 +85,6 @@ class Regions:
         replica = Replica(os.environ["GATEWAY"], config)
         self._stack.callback(replica.close)
         return replica
-
-    def redis(self):
-        if not shutil.which("redis-server"):
-            pytest.skip("needs redis-server")
-        server = Redis()
-        self._stack.callback(server.kill)
-        return server
 
     def calls(self):
         return [len(region.seen) for region in self.all]

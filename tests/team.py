@@ -7,13 +7,12 @@ import shutil
 import signal
 import subprocess
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from command import program_path
-from harness import CHAT, FORMATS, MESSAGES, PATHS, RESPONSES, Gateway, Script, Turn, Upstream, answer, ask
+from harness import CHAT, FORMATS, MESSAGES, PATHS, RESPONSES, Gateway, Script, Turn, Upstream, answer, ask, eventually
 from harness.redis import Redis
 
 SELECTED = "x-model-router-selected-model"
@@ -78,15 +77,6 @@ def switchyard(*words):
     return subprocess.run([program, *words], capture_output=True, text=True, env={"UPSTREAM_KEY": "k", "BLANK": " "})
 
 
-def eventually(check):
-    """The first true result of `check`."""
-    deadline = time.monotonic() + 60
-    while not (result := check()):
-        assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.02)
-    return result
-
-
 def left(gateway, who="ann"):
     """What the key has left, from the refusal of a request that is far too dear."""
     refusal = gateway.ask(who, text="word " * 100_000).json()["error"]["message"]
@@ -133,6 +123,11 @@ class Team:
     def config(self, more, top="", retries=0):
         client = f'base_url = "{self.upstream.url}/v1", max_retries = {retries}'
         return CONFIG.format(top=top, client=client, cheap="price = { input = 100, output = 100 }") + more
+
+    def complaint(self, more):
+        """What `check` says is wrong with the config."""
+        (self.folder / "routes.toml").write_text(self.config(more))
+        return switchyard("check", self.folder / "routes.toml").stderr
 
     def start(self, more, args=(), env=None, **options):
         replica = Replica(os.environ["GATEWAY"], self.config(more, **options), args, env)

@@ -1,13 +1,11 @@
 """Programs that were written for Azure OpenAI, with its own client."""
 
-import re
-from pathlib import Path
-
 import httpx2
 import openai
 import pytest
 
 from harness import CHAT, Script, Turn, answer
+from pages import blocks
 
 CONFIG = """schema_version = 1
 llm_clients.c = {{ format = "openai_chat", base_url = "{url}/v1" }}
@@ -37,8 +35,7 @@ def client(url, **settings):
 
 
 def test_the_manuals_example_runs(laptop, capsys):
-    page = (Path(__file__).parents[1] / "docs/clouds.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1].replace("http://127.0.0.1:4000", serve(laptop)[1]))
+    exec(blocks("clouds.md", "python")[0].replace("http://127.0.0.1:4000", serve(laptop)[1]))
     assert capsys.readouterr().out == "ok\n"
 
 

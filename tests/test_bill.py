@@ -6,8 +6,8 @@ import httpx2
 import pytest
 from pytest import approx
 
-from harness import CHAT, MESSAGES, RESPONSES, Gateway, Pause, Script, ask, buffered, events, sse
-from metered import chat, eventually, used
+from harness import CHAT, MESSAGES, RESPONSES, Gateway, Pause, Script, ask, buffered, events, eventually, sse
+from metered import chat, used
 
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["buffered", "streamed"])
 MILLION = 1_000_000

@@ -7,9 +7,9 @@ import tomllib
 
 import pytest
 
-from harness import CHAT, FORMATS, MESSAGES, RESPONSES
+from harness import CHAT, FORMATS, MESSAGES, RESPONSES, eventually
 from laptop import PRICES, usual_reply
-from team import at_once, eventually, key, secret
+from team import at_once, key, secret
 
 PAIR = ["--capable", "vllm/big", "--efficient", "vllm/small"]
 

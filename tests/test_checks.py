@@ -7,24 +7,23 @@ import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 
 import psutil
 import pytest
 
-from checking import AUTO, CHECKED, FAIL, PASS, Checking, command, eventually
-from harness import CHAT, FORMATS, Cut, Gateway, Pause, Script, Turn, read
+from checking import AUTO, CHECKED, FAIL, PASS, Checking, command
+from harness import CHAT, FORMATS, Cut, Gateway, Pause, Script, Turn, eventually, read
+from pages import blocks
 from test_routing.conversations import EDIT, TASK, conversation
 
-PAGE = (Path(__file__).parents[1] / "docs/checks.md").read_text()
-TRANSCRIPT = re.search(r"(?s)```json\n(.*?)```", (Path(__file__).parents[1] / "docs/whatif.md").read_text())[1]
+TRANSCRIPT = blocks("whatif.md", "json")[0]
 PROGRAM = shlex.split(os.environ.get("GATEWAY", "switchyard serve"))[:-1]
 BY_URL = CHECKED + 'check = { url = "CHECK_URL", timeout_ms = 1500 }\n'
 REASON = "x-switchyard-reason"
 
 
 def example(language):
-    return re.search(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)[1]
+    return blocks("checks.md", language)[0]
 
 
 @pytest.fixture

@@ -1,28 +1,22 @@
 """The manual's page on the clouds, followed step by step, and what flags and configs make of a cloud."""
 
 import json
-import re
 import shlex
 import ssl
 import tomllib
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from certificates import Certificates
 from harness import MESSAGES, Turn, Upstream, read
+from pages import blocks
 from test_clouds.calls import says
 from test_clouds.clients import SECRETS
 from test_clouds.issuer import Issuer
 from test_clouds.test_credentials import sts, token
 
-PAGE = (Path(__file__).parents[1] / "docs/clouds.md").read_text()
 OK = Turn(text="ok", input_tokens=1_000_000, cached_tokens=0, output_tokens=0)
-
-
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
 
 
 @pytest.fixture
@@ -42,7 +36,7 @@ def logins(tmp_path):
     ],
 )
 def test_each_recipe_gets_claude_code_an_answer(laptop, logins, recipe, path):
-    _login, export, launch = map(shlex.split, blocks("sh")[recipe].splitlines())
+    _login, export, launch = map(shlex.split, blocks("clouds.md", "sh")[recipe].splitlines())
     assert launch[:3] == ["switchyard", "launch", "claude"]
     provider = laptop.provider(says(OK))
     running = laptop.launch(*launch[3:], "--base-url", provider.url, **logins, **dict([export[1].split("=")]))
@@ -52,7 +46,7 @@ def test_each_recipe_gets_claude_code_an_answer(laptop, logins, recipe, path):
 
 
 def test_the_config_loads_without_credentials(laptop):
-    (laptop.home / "a.toml").write_text(blocks("toml")[0])
+    (laptop.home / "a.toml").write_text(blocks("clouds.md", "toml")[0])
     done = laptop.run("check", "a.toml")
     assert done.returncode == 0, done.stderr
 

@@ -13,8 +13,8 @@ from zoneinfo import ZoneInfo
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
-from browser import PHONE, eventually
-from harness import CHAT, Script, answer
+from browser import PHONE
+from harness import CHAT, Script, answer, eventually
 from metered import MARKUP, chat, used
 
 CONVERSATION = '"><script>alert(2)</script>#&id=%'

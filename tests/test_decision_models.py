@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from harness import Script
-from team import SELECTED, budget, eventually, key, switchyard
+from harness import Script, eventually
+from team import SELECTED, budget, key, switchyard
 
 TOKENS = {"input_tokens": 1000, "output_tokens": 0}
 ROUTES = """

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import CHAT, FORMATS, MESSAGES, RESPONSES, Cut, Pause, Script, Turn, answer, events, read, sse
+from harness import CHAT, FORMATS, MESSAGES, RESPONSES, Cut, Pause, Script, Turn, answer, events, eventually, read, sse
 from regions import DEPLOYMENT, EQUAL, FOR_GOOD, IN_ORDER, NAMES, Regions, error
 from team import Replica as TeamReplica
-from team import at_once, budget, eventually, key, secret
+from team import at_once, budget, key, secret
 
 BACKUP = 'fallbacks = ["backup"]\n[targets.backup]\nid = "backup"\nllm_client = "north"\n'
 TWO = '{ llm_client = "east" }, { llm_client = "west", priority = 1 }'
@@ -25,8 +25,8 @@ def homes(replica, count=60):
     return [replica.served_by(conversation) for conversation in range(count)]
 
 
-def test_two_replicas_under_load_lose_each_deployment_in_turn(regions):
-    store = regions.redis().table()
+def test_two_replicas_under_load_lose_each_deployment_in_turn(regions, team):
+    store = team.redis().table()
     limited = EQUAL.replace(" }", ", requests_per_minute = 100000, tokens_per_minute = 100000000 }")
     replicas = [regions.start(limited, store, client="breaker.cooldown_ms = 200") for _ in range(2)]
     home = homes(replicas[0], 24)
@@ -211,8 +211,8 @@ def test_a_deployment_that_is_out_is_better_than_no_answer(regions):
 
 @pytest.mark.parametrize(("limit", "fitting"), [("requests_per_minute = 4", 4), ("tokens_per_minute = 500", 3)])
 @pytest.mark.parametrize("is_shared", [False, True], ids=["memory", "redis"])
-def test_a_deployment_at_its_limit_overflows_to_the_next_priority(regions, limit, fitting, is_shared):
-    redis = regions.redis() if is_shared else None
+def test_a_deployment_at_its_limit_overflows_to_the_next_priority(regions, team, limit, fitting, is_shared):
+    redis = team.redis() if is_shared else None
     deployments = TWO.replace('"east"', f'"east", {limit}')
     replicas = [regions.start(deployments, redis.table() if redis else "") for _ in range(1 + is_shared)]
     served = []
@@ -226,8 +226,8 @@ def test_a_deployment_at_its_limit_overflows_to_the_next_priority(regions, limit
     assert regions.calls() == [fitting, 6 - fitting, 0]
 
 
-def test_limits_outlast_a_reload_and_a_store_that_is_down(regions):
-    redis = regions.redis()
+def test_limits_outlast_a_reload_and_a_store_that_is_down(regions, team):
+    redis = team.redis()
     config = regions.config(
         '{ llm_client = "east", requests_per_minute = 2 }', redis.table(""), client="max_retries = 0"
     )

@@ -9,10 +9,10 @@ import pytest
 
 from command import program_path
 from harness import CHAT
+from pages import blocks
 from regions import EQUAL, Regions, error
-from test_docs import ROOT, blocks
 
-PAGE = ROOT / "docs/deployments.md"
+PAGE = "deployments.md"
 ROUTE = '[routes.main]\nid = "main"\ntype = "passthrough"\ntarget = "gpt"\n'
 WILDCARD = ROUTE.replace('id = "main"', 'id = "x/*"')
 EAST = 'llm_client = "east"'

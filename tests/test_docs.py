@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import NO_METADATA_SERVICE
+from pages import ROOT, blocks
 
-ROOT = Path(__file__).parents[1]
 PAGES = sorted({*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("[a-z]*/README.md")})
 PROGRAM = Path(shlex.split(os.environ.get("GATEWAY", "switchyard"))[0])
 NOT_RUN = "# Not run by the tests"
@@ -35,10 +35,6 @@ RUN_WITH_THEIR_FEATURE = {
 
 def name(page):
     return page.relative_to(ROOT).as_posix()
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def prose(page):

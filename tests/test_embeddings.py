@@ -3,17 +3,16 @@
 import base64
 import json
 import os
-import re
 import sqlite3
 import struct
 from contextlib import closing
-from pathlib import Path
 
 import httpx2
 import openai
 import pytest
 
 from harness import Gateway, Script
+from pages import blocks
 from team import SELECTED, budget, eventually, key, secret
 
 TOKENS_EACH = 10
@@ -332,8 +331,7 @@ def test_what_names_no_route_still_goes_to_the_fallback_client(serve, team, path
 
 
 def test_the_manuals_example_has_a_listed_price(team):
-    page = (Path(__file__).parents[1] / "docs/vectors.md").read_text()
-    config, code = (re.search(rf"^```{it}\n(.*?)^```", page, re.DOTALL | re.M)[1] for it in ("toml", "python"))
+    config, code = (blocks("vectors.md", language)[0] for language in ("toml", "python"))
     config = config.replace("https://api.openai.com", team.upstream.url)
     config = (
         config.replace("api_key_env", 'profile = "openai"\napi_key_env') + f'[ledger]\npath = "{team.folder}/ledger"'

@@ -12,11 +12,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness import CHAT, MESSAGES, PATHS, RESPONSES, Script, Turn, answer, ask
+from harness import CHAT, MESSAGES, PATHS, RESPONSES, Script, Turn, answer, ask, eventually
 from laptop import FORMAT_AT
-from metered import eventually
+from pages import ROOT, blocks
 
-ROOT = Path(__file__).parents[1]
 API_KEYS = {"ANTHROPIC_API_KEY": "sk-of-anthropic", "OPENAI_API_KEY": "sk-of-openai"}
 PAIR = ["--capable=anthropic/claude-opus-5-5", "--efficient=openai/gpt-5.4-mini"]
 LONG_TURN = Turn(text="Done.", input_tokens=200_000, cached_tokens=150_000, output_tokens=4000)
@@ -26,10 +25,6 @@ schema_version = 1
 routes.main = { id = "main", type = "noop" }
 keys.ann.key_env = "ANN"
 """
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
 def shown_after(page, command):

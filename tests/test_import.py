@@ -8,15 +8,14 @@ import subprocess
 import tomllib
 import zipfile
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 import yaml
 
 from command import program_path
 from harness import CHAT, MESSAGES, Gateway, Script, Turn, answer, ask
+from pages import blocks
 
-DOCS = Path(__file__).parents[1] / "docs"
 SECRET = "sk-very-secret-0123456789"
 ONE_MODEL = "model_list:\n  - model_name: a\n    litellm_params: {model: openai/a}\n"
 
@@ -78,7 +77,7 @@ def models(*entries, **sections):
 @pytest.mark.parametrize(("page", "language"), [("litellm", "yaml"), ("claude-code-router", "json")])
 def test_the_manuals_example(imported, page, language):
     def block(language):
-        return re.search(rf"^```{language}\n(.*?)^```", (DOCS / f"{page}.md").read_text(), re.DOTALL | re.M)[1]
+        return blocks(f"{page}.md", language)[0]
 
     result = imported(block(language), page, name=f"config.{language}")
     assert (result.text, result.notes) == (block("toml"), block("text"))

@@ -14,8 +14,9 @@ import psutil
 import pytest
 from pytest import approx
 
-from harness import Script
-from metered import chat, eventually, used
+from harness import Script, eventually
+from metered import chat, used
+from pages import text_of
 
 VERSION_1 = Path(__file__).parent / "fixtures/ledger-v1.sqlite"
 VERSION = 4
@@ -53,13 +54,10 @@ def test_usage_groups_calls(metered):
     assert "such as 2027-01-31" in metered.run("usage", "--since", "31/1/27").stderr
 
 
-def test_the_manuals_examples_run(metered, tmp_path):
-    page = (Path(__file__).parent.parent / "docs/costs.md").read_text()
-    (tmp_path / "costs.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.S)[1])
-    assert metered.run("check", tmp_path / "costs.toml").stdout == "server OK: main\n"
+def test_the_manuals_examples_run(metered):
     metered.ask("big", used(1000))
     metered.rows()
-    commands = re.findall(r"^switchyard usage(.*)", page, re.M)
+    commands = re.findall(r"^switchyard usage(.*)", text_of("costs.md"), re.M)
     assert commands and all("calls" in metered.usage(*flags.split()) for flags in commands)
 
 

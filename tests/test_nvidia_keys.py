@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from harness import CHAT, RESPONSES, Script, Turn, answer
-from team import SELECTED, eventually, key, switchyard
+from harness import CHAT, RESPONSES, Script, Turn, answer, eventually
+from team import SELECTED, key, switchyard
 
 ANN = key("ann", "admin = true")
 SUMMARY = [{"type": "summary_text", "text": "In short"}]

@@ -21,7 +21,8 @@ import test_quality
 import test_reports
 import test_status
 from certificates import Certificates, self_signed
-from metered import Metered, eventually, used
+from harness import eventually
+from metered import Metered, used
 from postgres import PASSWORD, programs, query, run_sql
 from team import at_once, switchyard
 
@@ -302,6 +303,5 @@ def test_scores_that_wait_for_it_take_few_threads(team, postgres):
     ],
 )
 def test_a_mistake_in_the_config_is_named(team, table, words):
-    (team.folder / "routes.toml").write_text(team.config(f"[ledger]\n{table.format(PASSWORD.replace('@', ''))}\n"))
-    complaint = switchyard("check", team.folder / "routes.toml").stderr
+    complaint = team.complaint(f"[ledger]\n{table.format(PASSWORD.replace('@', ''))}\n")
     assert words in complaint and "of-the-ledger" not in complaint

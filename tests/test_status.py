@@ -13,6 +13,7 @@ from pytest import approx
 
 from harness import CHAT, Script, answer
 from metered import MARKUP, used
+from pages import text_of
 
 SUBAGENT = {"x-switchyard-is-subagent": "true", "x-switchyard-agent-id": "helper"}
 # In Claude Code's place: it asks once, and then prints what its status line shows.
@@ -59,7 +60,7 @@ def test_it_names_the_last_model_and_why_with_the_conversations_cost(metered):
 def test_the_manuals_prompt_shows_it(metered):
     metered.ask("auto", used(1000), session="a")
     metered.rows()
-    setting = re.search("`(PS1=.*)`", (Path(__file__).parents[1] / "docs/agents.md").read_text())[1]
+    setting = re.search("`(PS1=.*)`", text_of("agents.md"))[1]
     environment = {"HOME": str(metered.gateway.folder), "PATH": f"{Path(metered.program).parent}:{os.defpath}"}
     done = subprocess.run(
         ["bash", "--norc", "-i"], input=setting, env=environment, start_new_session=True, capture_output=True, text=True

@@ -6,9 +6,8 @@ import tomllib
 
 import pytest
 
-from harness import MESSAGES, Script, buffered
+from harness import MESSAGES, Script, buffered, eventually
 from laptop import ANSWER, PRICES, usual_reply
-from team import eventually
 
 TOKEN = "sk-ant-oat01-made-up-login"
 LOGIN = {"authorization": f"Bearer {TOKEN}", "anthropic-beta": "oauth-2025-04-20"}

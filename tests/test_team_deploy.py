@@ -11,8 +11,9 @@ import httpx2
 import pytest
 import yaml
 
+from harness import eventually
+from pages import blocks, text_of
 from postgres import query
-from team import eventually
 
 ROOT = Path(__file__).parent.parent
 DEPLOY = ROOT / "deploy"
@@ -20,7 +21,7 @@ DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 COMPOSED = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["gateway"]
 POD = next(yaml.safe_load_all((DEPLOY / "kubernetes" / "gateway.yaml").read_text()))["spec"]["template"]["spec"]
 [CONTAINER] = POD["containers"]
-MANUAL = (ROOT / "docs" / "teams.md").read_text()
+MANUAL = text_of("teams.md")
 PROGRAM = shlex.split(os.environ.get("GATEWAY", "switchyard"))[0]
 
 # The arguments, the variables and the probes.
@@ -71,6 +72,6 @@ def test_the_image_is_built_with_the_rust_that_the_code_needs():
 
 
 def test_the_manuals_examples_load(tmp_path):
-    (tmp_path / "routes.toml").write_text("".join(re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)))
+    (tmp_path / "routes.toml").write_text("".join(blocks("teams.md", "toml")))
     env = {"ANTHROPIC_API_KEY": "one", "OPERATIONS_KEY": "two"}
     assert subprocess.run([PROGRAM, "check", tmp_path / "routes.toml"], env=env).returncode == 0

@@ -9,9 +9,10 @@ import httpx2
 import pytest
 from pytest import approx
 
+from harness import eventually
 from postgres import query
 from redis_groups import Cluster, Sentinels
-from team import at_once, budget, eventually, key, left, switchyard
+from team import at_once, budget, key, left, switchyard
 from test_team_replicas import STATEFUL, check_state, make_state
 
 every_group = pytest.mark.parametrize("kind", [Cluster, Sentinels])
@@ -52,8 +53,7 @@ def test_replicas_share_their_state_over_tls_and_report_a_node_that_takes_no_wri
     ],
 )
 def test_a_mistake_in_the_url_is_named(team, url, words):
-    (team.folder / "routes.toml").write_text(team.config(f"[store]\nurl = '{url}'\n"))
-    complaint = switchyard("check", team.folder / "routes.toml").stderr
+    complaint = team.complaint(f"[store]\nurl = '{url}'\n")
     assert words in complaint and "hidden" not in complaint
 
 

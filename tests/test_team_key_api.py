@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from command import program_path
-from harness import CHAT, MESSAGES, Script, ask
-from team import at_once, budget, eventually, key, secret
+from harness import CHAT, MESSAGES, Script, ask, eventually
+from team import at_once, budget, key, secret
 
 ROOT = key("root", "admin = true")
 MONTHLY = {"budget_usd": 0.45, "budget_period": "month"}

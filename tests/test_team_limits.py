@@ -5,8 +5,8 @@ import itertools
 import httpx2
 import pytest
 
-from harness import CHAT, MESSAGES, RESPONSES, Cut, Pause, Script, Turn, ask, buffered, events, sse
-from team import SELECTED, USAGE, budget, eventually, every_format, key, left
+from harness import CHAT, MESSAGES, RESPONSES, Cut, Pause, Script, Turn, ask, buffered, events, eventually, sse
+from team import SELECTED, USAGE, budget, every_format, key, left
 
 
 @every_format

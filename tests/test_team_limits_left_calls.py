@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from harness import CHAT, MESSAGES, RESPONSES, Pause, Script, Turn, ask, buffered, events, sse
-from team import USAGE, budget, eventually, key, left
+from harness import CHAT, MESSAGES, RESPONSES, Pause, Script, Turn, ask, buffered, events, eventually, sse
+from team import USAGE, budget, key, left
 
 MODEL = {CHAT: "weak", RESPONSES: "storing", MESSAGES: "signing"}
 # At these targets 10,000 tokens cost $1.

@@ -10,8 +10,8 @@ from google.protobuf.json_format import Parse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from harness import CHAT, Cut, Pause, Script, Turn, Upstream, events, sse
-from team import Replica, eventually, key, secret
+from harness import CHAT, Cut, Pause, Script, Turn, Upstream, events, eventually, sse
+from team import Replica, key, secret
 
 TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 JOINED = {"traceparent": f"00-{TRACE}-{PARENT}-01"}

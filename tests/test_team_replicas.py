@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import CHAT, RESPONSES, Pause, Script, Turn, answer, ask, events, sse
-from team import at_once, budget, eventually, key, left, switchyard, tool_turns
+from harness import CHAT, RESPONSES, Pause, Script, Turn, answer, ask, events, eventually, sse
+from team import at_once, budget, key, left, switchyard, tool_turns
 from test_routing.conversations import CRASH, EASY, EDIT, TASK, conversation
 from test_routing.routes import CAPABILITY, PAIR, stage
 

@@ -1,16 +1,15 @@
 """Single sign-on, with tokens and key lists that PyJWT makes."""
 
 import json
-import re
 import time
-from pathlib import Path
 
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from harness import CHAT, MESSAGES, Script, Upstream, ask
-from team import at_once, budget, eventually, key, switchyard
+from harness import CHAT, MESSAGES, Script, Upstream, ask, eventually
+from pages import blocks
+from team import at_once, budget, key, switchyard
 
 RSA, OTHER_RSA = (rsa.generate_private_key(65537, 2048) for _ in range(2))
 SIGNERS = {f"{kind}{bits}": RSA for kind in ("RS", "PS") for bits in (256, 384, 512)} | {
@@ -82,8 +81,7 @@ def test_what_a_user_spends_while_its_budget_is_lifted_counts_and_is_listed(team
 
 
 def test_the_manuals_example_loads(team):
-    manual = (Path(__file__).parents[1] / "docs" / "keys.md").read_text()
-    (path := team.folder / "routes.toml").write_text(team.config(re.search("```toml\n(.*?)```", manual, re.DOTALL)[1]))
+    (path := team.folder / "routes.toml").write_text(team.config(blocks("keys.md", "toml")[0]))
     assert switchyard("check", "--config", path).returncode == 0
 
 

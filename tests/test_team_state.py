@@ -10,8 +10,8 @@ from unittest.mock import ANY
 
 import pytest
 
-from harness import RESPONSES, Script
-from team import budget, eventually, key, switchyard
+from harness import RESPONSES, Script, eventually
+from team import budget, key, switchyard
 
 KEYS = key("ann") + key("bob")
 every_store = pytest.mark.parametrize("store", ["file", "redis"])

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from harness import Script, Upstream
-from team import SELECTED, budget, eventually, key, left, switchyard
+from harness import Script, Upstream, eventually
+from team import SELECTED, budget, key, left, switchyard
 
 CAUSE = "x-switchyard-refusal"
 ROOT = key("root", "admin = true")

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import CHAT, FORMATS, Script
+from harness import CHAT, FORMATS, Script, eventually
 from regions import DEPLOYMENT, FOR_GOOD, Regions, error
-from team import SELECTED, budget, eventually, key, secret
+from team import SELECTED, budget, key, secret
 
 ANY = """
 [targets]

@@ -6,13 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import MESSAGES, Script, Turn, answer
+from harness import MESSAGES, Script, Turn, answer, wait_if_midnight_is_near
 
 from .launcher import ALL_PROVIDERS, ARGUMENTS, PROVIDERS, Launcher
 from .model import Model
 
 TOKEN = "sk-ant-oat01-made-up-login"
 STOPPED = r"Switchyard's\s+budget,\s+\$200\s+a\s+day,\s+has\s+\$0\.0000\s+left"
+
+
+@pytest.fixture(autouse=True)
+def within_one_day():
+    wait_if_midnight_is_near()
 
 
 def spend_it_all(request):

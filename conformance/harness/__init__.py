@@ -5,6 +5,7 @@ from .ports import free_port
 from .readers import Reply, read, sse_events
 from .rules import violations
 from .upstream import Cut, Pause, Script, Seen, Upstream
+from .waiting import eventually, wait_if_midnight_is_near
 from .wire import CHAT, FORMATS, MESSAGES, PATHS, RESPONSES, Turn, answer, ask, buffered, events, sse
 
 __all__ = [
@@ -26,10 +27,12 @@ __all__ = [
     "ask",
     "buffered",
     "events",
+    "eventually",
     "free_port",
     "passthrough_config",
     "read",
     "sse",
     "sse_events",
     "violations",
+    "wait_if_midnight_is_near",
 ]

@@ -4,7 +4,7 @@ import http.client
 import json
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import psutil
@@ -67,15 +67,6 @@ def read_until(response: http.client.HTTPResponse, mark: bytes = b"EARLY") -> by
         assert piece, f"the reply ended without {mark!r}: {got[-300:]!r}"
         got += piece
     return got
-
-
-def eventually(condition: Callable[[], object], seconds: float = 10) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.01)
-    return True
 
 
 @contextmanager

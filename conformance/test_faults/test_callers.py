@@ -21,6 +21,7 @@ from harness import (
     Pause,
     Script,
     ask,
+    eventually,
     passthrough_config,
 )
 
@@ -31,7 +32,6 @@ from .callers import (
     assert_stream_failed,
     dial,
     error_of,
-    eventually,
     memory_grows_less_than,
     read_until,
     within,
@@ -50,7 +50,7 @@ CANCEL_SECONDS = 2  # the aim is one second; the rest is for a busy machine
 def test_hanging_up_before_the_reply_cancels_the_provider_call(gateway, upstream, fmt, stream):
     upstream.play(Script([SILENCE]))
     with closing(dial(gateway, fmt, ask(fmt, CHAT, stream=stream))):
-        assert eventually(lambda: upstream.seen)
+        eventually(lambda: upstream.seen)
     assert upstream.seen[0].hung_up.wait(CANCEL_SECONDS)
 
 
@@ -66,7 +66,7 @@ def test_hanging_up_between_attempts_stops_retries_and_fallback(start, upstream)
     gateway = start(chain(upstream.url, keys="max_retries = 1"))
     upstream.play(Script([Pause(0.1), *refusal(CHAT, 429).parts], 429, {"retry-after": "2"}))
     with closing(dial(gateway, CHAT, ask_main())):
-        assert eventually(lambda: upstream.seen)
+        eventually(lambda: upstream.seen)
         time.sleep(0.4)
         before = asked(upstream)
     time.sleep(2.6)

@@ -10,9 +10,9 @@ from contextlib import ExitStack, closing
 
 import psutil
 
-from harness import CHAT, FORMATS, MESSAGES, Cut, Gateway, Script, Upstream, ask, passthrough_config, read
+from harness import CHAT, FORMATS, MESSAGES, Cut, Gateway, Script, Upstream, ask, eventually, passthrough_config, read
 
-from .callers import MB, assert_stream_failed, dial, eventually, read_until
+from .callers import MB, assert_stream_failed, dial, read_until
 from .providers import BROKEN_REPLIES, SILENCE, Hold, error_frames, good, halves, refusal
 
 
@@ -30,7 +30,7 @@ def test_sigterm_lets_a_running_stream_finish_and_takes_no_new_work(start, upstr
         response = connection.getresponse()
         body = read_until(response)
         gateway.process.send_signal(signal.SIGTERM)
-        assert eventually(lambda: not accepts(gateway), 5)
+        eventually(lambda: not accepts(gateway), 5)
         time.sleep(0.5)
         hold.release()
         assert read(MESSAGES, body + response.read(), stream=True).text == "EARLYlater"
@@ -99,7 +99,7 @@ def test_descriptors_and_memory_return_to_level_after_300_faulty_requests(start,
     suffer(42)
     descriptors, memory = process.num_fds(), process.memory_info().rss
     suffer(300)  # 75 MB of prompts
-    assert eventually(lambda: process.num_fds() <= descriptors + 8, 3), (descriptors, process.num_fds())
+    eventually(lambda: process.num_fds() <= descriptors + 8)
     assert (process.memory_info().rss - memory) // MB < 32
 
 

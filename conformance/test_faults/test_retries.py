@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from harness import CHAT, MESSAGES, Cut, Gateway, Script, Turn, ask, buffered, passthrough_config, read
+from harness import CHAT, MESSAGES, Cut, Gateway, Script, Turn, ask, buffered, eventually, passthrough_config, read
 
-from .callers import SELECTED, assert_answered, assert_refused, dial, eventually, within
+from .callers import SELECTED, assert_answered, assert_refused, dial, within
 from .cases import NEXT, every_format
 from .configs import FIRST_THEN_SECOND, ask_main, chain, client, routed
 from .providers import SILENCE, asked, good, overflow, refusal, serve
@@ -88,7 +88,7 @@ def test_a_connection_the_provider_closed_while_idle_costs_no_request(start):
         for _ in range(3):
             with closing(dial(gateway, CHAT, ask(CHAT, CHAT))) as caller, listener.accept()[0] as pooled:
                 pooled.settimeout(10)
-                assert eventually(lambda: b"}" in pooled.recv(65536))
+                eventually(lambda: b"}" in pooled.recv(65536))
                 pooled.sendall(
                     b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
                     % (len(reply), reply)

@@ -1,12 +1,11 @@
 """Asks llama.cpp one question through the gateway, with the official SDKs, in each format and mode."""
 
-import argparse
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import anthropic
+import command_line
 import httpx2
 import openai
 from servers import llama
@@ -92,8 +91,4 @@ def main(command: str, server: Path, model: Path) -> bool:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", help="the command that serves the gateway")
-    parser.add_argument("server", type=Path, help="the llama-server program")
-    parser.add_argument("model", type=Path, help="a GGUF file")
-    sys.exit(0 if main(**vars(parser.parse_args())) else 1)
+    command_line.run(main, __doc__, "a GGUF file")

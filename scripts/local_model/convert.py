@@ -22,12 +22,16 @@ def download(names: list[str]) -> Path:
     return paths[0].parent
 
 
-def add_architecture(writer: gguf.GGUFWriter, config: dict) -> None:
+def add_sizes(writer: gguf.GGUFWriter, config: dict) -> None:
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(config["num_attention_heads"])
+
+
+def add_architecture(writer: gguf.GGUFWriter, config: dict) -> None:
+    add_sizes(writer, config)
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(float(config["rope_theta"]))

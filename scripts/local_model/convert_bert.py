@@ -7,7 +7,7 @@ import gguf
 import huggingface_hub
 import numpy as np
 import safetensors.numpy
-from convert import writing
+from convert import add_sizes, writing
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -39,11 +39,7 @@ def convert(repository: str, output: Path) -> None:
     config_file, tokenizer_file, weights = (Path(huggingface_hub.hf_hub_download(repository, it)) for it in names)
     config, reranks = json.loads(config_file.read_bytes()), repository == RERANKER
     with writing(output, "bert") as writer:
-        writer.add_block_count(config["num_hidden_layers"])
-        writer.add_context_length(config["max_position_embeddings"])
-        writer.add_embedding_length(config["hidden_size"])
-        writer.add_feed_forward_length(config["intermediate_size"])
-        writer.add_head_count(config["num_attention_heads"])
+        add_sizes(writer, config)
         writer.add_layer_norm_eps(config["layer_norm_eps"])
         writer.add_causal_attention(False)
         writer.add_pooling_type(gguf.PoolingType.RANK if reranks else gguf.PoolingType.MEAN)

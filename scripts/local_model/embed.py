@@ -1,14 +1,13 @@
 """OpenAI's SDK and LangChain get llama.cpp's vectors through the gateway, with a user's key, and are billed."""
 
-import argparse
 import json
 import math
 import shlex
 import subprocess
-import sys
 from contextlib import closing
 from pathlib import Path
 
+import command_line
 import convert_bert
 import httpx2
 import openai
@@ -110,8 +109,4 @@ def main(command: str, server: Path, folder: Path) -> bool:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", help="the command that serves the gateway")
-    parser.add_argument("server", type=Path, help="the llama-server program")
-    parser.add_argument("folder", type=Path, help="where the converted models are kept")
-    sys.exit(0 if main(**vars(parser.parse_args())) else 1)
+    command_line.run(main, __doc__, "where the converted models are kept")

@@ -4,15 +4,14 @@ One small model stands in for two. The cheap target's grammar allows only a numb
 a city. The router has to find that out from the graded answers.
 """
 
-import argparse
 import json
 import shlex
 import subprocess
-import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import command_line
 from servers import llama
 
 from harness import CHAT, Gateway
@@ -91,8 +90,4 @@ def main(command: str, server: Path, model: Path) -> bool:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", help="the command that serves the gateway")
-    parser.add_argument("server", type=Path, help="the llama-server program")
-    parser.add_argument("model", type=Path, help="a GGUF file")
-    sys.exit(0 if main(**vars(parser.parse_args())) else 1)
+    command_line.run(main, __doc__, "a GGUF file")

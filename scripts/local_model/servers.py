@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -11,6 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
+
+from harness import free_port
 
 START_SECONDS = 120
 # Ollama reads what a model can do from its template: here tools, and thinking if THINKING is filled in.
@@ -72,12 +73,6 @@ def serving(command: list[str], settings: dict[str, str], health: str) -> Iterat
             finally:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)  # Ollama has a process for each loaded model
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
 
 
 def is_healthy(url: str) -> bool:
