@@ -48,8 +48,18 @@ pub(crate) trait Sql {
     /// Returns the number of rows that changed.
     fn execute(&self, sql: &str, values: &[Value<'_>]) -> Result<u64>;
 
-    /// Adds those of `rows` whose unique columns are new, in order, and returns their number.
-    fn insert_new(&self, table: &str, columns: &[&str], rows: &[Vec<Value<'_>>]) -> Result<u64>;
+    /// Adds `rows` in order, and returns the number of rows that changed. `on_conflict` is the SQL
+    /// after `ON CONFLICT`. If that updates a row, no two of `rows` may have the same unique columns.
+    fn insert(
+        &self,
+        table: &str,
+        columns: &[&str],
+        rows: &[Vec<Value<'_>>],
+        on_conflict: &str,
+    ) -> Result<u64>;
+
+    /// Makes `name` what an index would hold of it.
+    fn fit_name(&self, _name: &mut Cow<'_, str>) {}
 
     /// Fails if `table` may be part of a copy that is not whole.
     fn check(&self, _table: &str) -> Result<()> {
@@ -113,15 +123,6 @@ impl Dialect {
             Self::Postgres => String::new(),
         }
     }
-
-    /// The bytes that a name in an index may have. Postgres allows 2,704 for all of an entry.
-    pub(crate) fn longest_name(self) -> usize {
-        match self {
-            Self::Sqlite => usize::MAX,
-            #[cfg(feature = "postgres")]
-            Self::Postgres => 256,
-        }
-    }
 }
 
 #[derive(Clone, Debug, serde::Serialize)]
@@ -131,6 +132,24 @@ pub(crate) enum Value<'a> {
     Integer(i64),
     Real(f64),
     Text(Cow<'a, str>),
+}
+
+impl Value<'_> {
+    pub(crate) fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    pub(crate) fn integer(&self) -> Option<i64> {
+        if let Self::Integer(number) = self { Some(*number) } else { None }
+    }
+
+    pub(crate) fn real(&self) -> Option<f64> {
+        if let Self::Real(number) = self { Some(*number) } else { None }
+    }
+
+    pub(crate) fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
 }
 
 /// An array of [`Value`]s.
@@ -231,7 +250,7 @@ pub(crate) trait FromValue: Sized {
 
 impl FromValue for i64 {
     fn from_value(value: Value<'static>) -> Option<Self> {
-        if let Value::Integer(number) = value { Some(number) } else { None }
+        value.integer()
     }
 }
 
@@ -243,7 +262,7 @@ impl FromValue for u64 {
 
 impl FromValue for f64 {
     fn from_value(value: Value<'static>) -> Option<Self> {
-        if let Value::Real(number) = value { Some(number) } else { None }
+        value.real()
     }
 }
 
@@ -255,6 +274,6 @@ impl FromValue for String {
 
 impl<T: FromValue> FromValue for Option<T> {
     fn from_value(value: Value<'static>) -> Option<Self> {
-        if let Value::Null = value { Some(None) } else { T::from_value(value).map(Some) }
+        if value.is_null() { Some(None) } else { T::from_value(value).map(Some) }
     }
 }

@@ -3,6 +3,7 @@
 //! The sockets are served by a thread of their own. So any thread may wait here, even one that
 //! belongs to the caller's async runtime.
 
+use std::borrow::Cow;
 use std::error::Error;
 use std::future::pending;
 use std::pin::pin;
@@ -17,7 +18,7 @@ use tokio::task::AbortHandle;
 use tokio_postgres::Client;
 
 use super::address::Address;
-use super::values::{parameter, row_of, rows_as_json};
+use super::values::{parameter, row_of, rows_as_json, without_zeros};
 use crate::sql::{Dialect, Result, Row, Sql, VERSION, Value};
 
 /// For all the hosts of a URL together.
@@ -25,6 +26,8 @@ const CONNECT_WAIT: Duration = Duration::from_secs(10);
 /// A server that is there begins a transaction at once.
 const BEGIN_WAIT: Duration = Duration::from_secs(3);
 const ROWS_AT_ONCE: usize = 2000;
+/// The bytes that a name in an index may have. Postgres allows 2,704 for all of an entry.
+const LONGEST_NAME: usize = 256;
 
 static RUNTIME: LazyLock<io::Result<Handle>> = LazyLock::new(|| {
     let runtime = Builder::new_current_thread().enable_all().build()?;
@@ -138,15 +141,28 @@ impl Sql for Connection {
         self.wait_for(self.client.execute_typed(&sql.replace('?', "$"), &values))
     }
 
-    fn insert_new(&self, table: &str, columns: &[&str], rows: &[Vec<Value<'_>>]) -> Result<u64> {
+    fn insert(
+        &self,
+        table: &str,
+        columns: &[&str],
+        rows: &[Vec<Value<'_>>],
+        on_conflict: &str,
+    ) -> Result<u64> {
         // One value holds many rows, and the table gives each column its type.
         let sql = format!(
             "INSERT INTO {table} ({0}) SELECT {0} FROM json_populate_recordset(NULL::{table}, ?1::json)
-             ON CONFLICT DO NOTHING",
+             ON CONFLICT {on_conflict}",
             columns.join(", ")
         );
         let insert = |some| self.execute(&sql, &[rows_as_json(columns, some)?.into()]);
         rows.chunks(ROWS_AT_ONCE).map(insert).sum()
+    }
+
+    fn fit_name(&self, name: &mut Cow<'_, str>) {
+        if name.len() > LONGEST_NAME || name.contains('\0') {
+            let start = &name[..name.floor_char_boundary(LONGEST_NAME)];
+            *name = without_zeros(start).into_owned().into();
+        }
     }
 }
 

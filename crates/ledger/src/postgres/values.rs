@@ -38,7 +38,7 @@ impl ToSql for Value<'_> {
 }
 
 /// Postgres refuses a text with the character 0, and one such name would hold up every later call.
-fn without_zeros(text: &str) -> Cow<'_, str> {
+pub(super) fn without_zeros(text: &str) -> Cow<'_, str> {
     if text.contains('\0') { text.replace('\0', "\u{1a}").into() } else { text.into() }
 }
 

@@ -43,10 +43,16 @@ impl Sql for Session<'_> {
         Ok(statement.execute(params_from_iter(values)).map_err(Fault::from)? as u64)
     }
 
-    fn insert_new(&self, table: &str, columns: &[&str], rows: &[Vec<Value<'_>>]) -> Result<u64> {
+    fn insert(
+        &self,
+        table: &str,
+        columns: &[&str],
+        rows: &[Vec<Value<'_>>],
+        on_conflict: &str,
+    ) -> Result<u64> {
         let (places, columns) = (vec!["?"; columns.len()].join(", "), columns.join(", "));
         let sql =
-            format!("INSERT INTO {table} ({columns}) VALUES ({places}) ON CONFLICT DO NOTHING");
+            format!("INSERT INTO {table} ({columns}) VALUES ({places}) ON CONFLICT {on_conflict}");
         let mut statement = self.connection.prepare_cached(&sql).map_err(Fault::from)?;
         let mut added = 0;
         for row in rows {

@@ -1,7 +1,6 @@
 //! Adds rows to the table `calls`, from a gateway or from another ledger.
 
-use std::borrow::Cow;
-
+use super::call_row::{COLUMNS, CallRow, NAMES};
 use super::{TEAMS_VERSION, summing};
 use crate::facts::Purpose;
 use crate::rows::{Call, Cause};
@@ -10,44 +9,34 @@ use crate::sql::{Result, Sql, Value, joined, values};
 /// Few enough that gateways do not wait long for their turn to write.
 const IMPORTED_AT_ONCE: usize = 5000;
 
-/// All but `id`. The first [`NAMES`] are in indexes.
-#[rustfmt::skip]
-pub(super) const COLUMNS: &[&str] = &[
-    "key", "team", "end_user", "conversation", "project", "route", "target", "model", "deployment",
-    "time_ms", "request", "number", "agent", "purpose", "reason", "status", "error",
-    "first_content_ms", "duration_ms", "input_tokens", "cached_tokens", "cache_write_tokens",
-    "output_tokens", "reasoning_tokens", "estimated", "cost_usd", "estimated_savings_usd",
-    "miss_cause", "miss_message", "miss_tokens", "miss_cost_usd", "prompt", "background", "trial",
-    "arm", "user_spoke_again", "failed_tools", "tests_passed", "later_reply",
-];
-const NAMES: usize = 9;
-
-/// The values of [`COLUMNS`].
-pub(crate) type CallRow<'a> = Vec<Value<'a>>;
-
 /// Adds the calls that are new, and returns their number. They are not summed yet.
-pub(super) fn insert(db: &dyn Sql, mut rows: Vec<CallRow<'_>>) -> Result<u64> {
+pub(super) fn insert(db: &dyn Sql, rows: &mut [CallRow<'_>]) -> Result<u64> {
     if rows.is_empty() {
         return Ok(0);
     }
-    let longest = db.dialect().longest_name();
     for name in rows.iter_mut().flat_map(|row| &mut row[..NAMES]) {
-        if let Value::Text(text) = name
-            && text.len() > longest
-        {
-            *text = Cow::Owned(text[..text.floor_char_boundary(longest)].to_owned());
+        if let Value::Text(text) = name {
+            db.fit_name(text);
         }
     }
-    db.insert_new("calls", COLUMNS, &rows)
+    db.insert("calls", COLUMNS, rows, "DO NOTHING")
 }
 
-/// Runs `add`, which returns how many calls it has inserted, and then sums those.
-pub(super) fn summed(db: &dyn Sql, add: impl FnOnce() -> Result<u64>) -> Result<u64> {
-    // Writers take turns, so every higher id is this one's.
-    let last_id = db.value("SELECT max(id) FROM calls", &[])?.unwrap_or(0);
-    let added = add()?;
+/// Runs `add`, which inserts `rows` and returns how many of them were new, and then sums those.
+pub(super) fn summed<'a>(
+    db: &dyn Sql,
+    mut rows: Vec<CallRow<'a>>,
+    add: impl FnOnce(&mut [CallRow<'a>]) -> Result<u64>,
+) -> Result<u64> {
+    let last_id: i64 = db.value("SELECT max(id) FROM calls", &[])?.unwrap_or(0);
+    let added = add(&mut rows)?;
+    if added < rows.len() as u64 {
+        // Writers take turns, so every higher id is this one's.
+        let sql = format!("SELECT {} FROM calls WHERE id > ?1", COLUMNS.join(", "));
+        rows = db.all(&sql, &values![last_id], |row| Ok(row.rest()))?;
+    }
     if added > 0 {
-        summing::add_calls_after(db, last_id)?;
+        summing::add(db, &rows)?;
     }
     Ok(added)
 }
@@ -131,5 +120,5 @@ pub(crate) fn export(
 
 /// Adds the calls that are new with their sums, and returns their number.
 pub(crate) fn import(db: &dyn Sql, rows: &[CallRow<'_>]) -> Result<u64> {
-    summed(db, || insert(db, rows.to_vec()))
+    summed(db, rows.to_vec(), |rows| insert(db, rows))
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::calls::COLUMNS;
+use super::call_row::COLUMNS;
 use super::conversations::{self, ConversationStart};
 use super::source::{Selection, Source};
 use super::{OUTCOMES_VERSION, sums, unless_empty};

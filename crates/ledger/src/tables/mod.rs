@@ -2,6 +2,7 @@
 
 pub(crate) mod answers;
 pub(crate) mod arms;
+mod call_row;
 pub(crate) mod calls;
 pub(crate) mod conversations;
 pub(crate) mod entries;

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::call_row::Columns;
 use super::{PROJECTS_VERSION, TEAMS_VERSION};
-use crate::sql::{Parameters, Sql, joined};
+use crate::sql::{Parameters, Sql, Value, joined};
 use crate::time::{END_MS, HOUR_MS};
 use crate::totals::{Dimension, LATENCY_STEPS_MS};
 
@@ -14,6 +15,8 @@ pub(super) struct Measure {
     pub(super) fold: Fold,
     /// The SQL for what one row of `calls` adds.
     of_call: &'static str,
+    /// The same for a row that is being written.
+    pub(super) of_row: OfRow,
 }
 
 #[derive(Clone, Copy)]
@@ -24,48 +27,78 @@ pub(super) enum Fold {
     Greatest,
 }
 
-const fn measure(name: &'static str, fold: Fold, of_call: &'static str) -> Measure {
-    Measure { name, fold, of_call }
+type OfRow = fn(&Columns<'_>) -> Value<'static>;
+
+const fn measure(name: &'static str, fold: Fold, of_call: &'static str, of_row: OfRow) -> Measure {
+    Measure { name, fold, of_call, of_row }
 }
 
-const fn column(name: &'static str, fold: Fold) -> Measure {
-    measure(name, fold, name)
+const fn count(name: &'static str, of_call: &'static str, of_row: OfRow) -> Measure {
+    measure(name, Fold::Count, of_call, of_row)
 }
 
-pub(super) const COST: Measure = column("cost_usd", Fold::Dollars);
+/// The sum of a column of `calls`, under the same name.
+macro_rules! column {
+    ($name:ident, $fold:ident, $kind:ident) => {
+        measure(stringify!($name), Fold::$fold, stringify!($name), |call| call.$name.$kind().into())
+    };
+}
+
+pub(super) const COST: Measure = column!(cost_usd, Dollars, real);
 pub(super) const UNPRICED: Measure =
-    measure("unpriced_calls", Fold::Count, "CASE WHEN cost_usd IS NULL THEN 1 ELSE 0 END");
-pub(super) const FIRST_MS: Measure = measure("first_ms", Fold::Least, "time_ms");
-pub(super) const LAST_MS: Measure = measure("last_ms", Fold::Greatest, "time_ms");
+    count("unpriced_calls", "CASE WHEN cost_usd IS NULL THEN 1 ELSE 0 END", |call| {
+        call.cost_usd.is_null().into()
+    });
+pub(super) const FIRST_MS: Measure =
+    Measure { name: "first_ms", ..column!(time_ms, Least, integer) };
+pub(super) const LAST_MS: Measure =
+    Measure { name: "last_ms", ..column!(time_ms, Greatest, integer) };
 
 /// In the order of `UsageTotals::NAMES`.
 pub(super) const USAGE: [Measure; 13] = [
-    measure("calls", Fold::Count, "1"),
-    measure("errors", Fold::Count, "CASE WHEN error IS NULL THEN 0 ELSE 1 END"),
-    column("input_tokens", Fold::Count),
-    column("cached_tokens", Fold::Count),
-    column("cache_write_tokens", Fold::Count),
-    column("output_tokens", Fold::Count),
+    count("calls", "1", |_| Value::Integer(1)),
+    count("errors", "CASE WHEN error IS NULL THEN 0 ELSE 1 END", |call| {
+        (!call.error.is_null()).into()
+    }),
+    column!(input_tokens, Count, integer),
+    column!(cached_tokens, Count, integer),
+    column!(cache_write_tokens, Count, integer),
+    column!(output_tokens, Count, integer),
     COST,
     UNPRICED,
-    measure("estimated_calls", Fold::Count, "estimated"),
-    column("estimated_savings_usd", Fold::Dollars),
-    measure("cache_misses", Fold::Count, "CASE WHEN miss_cause IS NULL THEN 0 ELSE 1 END"),
+    Measure { name: "estimated_calls", ..column!(estimated, Count, integer) },
+    column!(estimated_savings_usd, Dollars, real),
+    count("cache_misses", "CASE WHEN miss_cause IS NULL THEN 0 ELSE 1 END", |call| {
+        (!call.miss_cause.is_null()).into()
+    }),
     measure(
         "cache_miss_cost_usd",
         Fold::Dollars,
         "CASE WHEN miss_cause IS NULL THEN cost_usd * 0.0 ELSE miss_cost_usd END",
+        |call| match call.miss_cause {
+            Value::Null => call.cost_usd.real().map(|_| 0.0).into(),
+            _ => call.miss_cost_usd.real().into(),
+        },
     ),
-    column("duration_ms", Fold::Count),
+    column!(duration_ms, Count, integer),
 ];
 
 /// Only conversations have these.
 pub(super) const SIGNS: [Measure; 4] = [
-    measure("turns", Fold::Count, "CASE WHEN failed_tools IS NULL THEN 0 ELSE 1 END"),
-    measure("user_spoke_again", Fold::Count, "coalesce(user_spoke_again, 0)"),
-    measure("failed_tools", Fold::Count, "coalesce(failed_tools, 0)"),
+    count("turns", "CASE WHEN failed_tools IS NULL THEN 0 ELSE 1 END", |call| {
+        (!call.failed_tools.is_null()).into()
+    }),
+    count("user_spoke_again", "coalesce(user_spoke_again, 0)", |call| {
+        call.user_spoke_again.integer().unwrap_or(0).into()
+    }),
+    count("failed_tools", "coalesce(failed_tools, 0)", |call| {
+        call.failed_tools.integer().unwrap_or(0).into()
+    }),
     // One number, so that the greatest has both the time and the result of the last test run.
-    measure("last_tests", Fold::Greatest, "time_ms * 2 + tests_passed"),
+    measure("last_tests", Fold::Greatest, "time_ms * 2 + tests_passed", |call| {
+        let both = call.time_ms.integer().zip(call.tests_passed.integer());
+        both.map(|(time, passed)| time.saturating_mul(2).saturating_add(passed)).into()
+    }),
 ];
 
 /// Some of the calls.
