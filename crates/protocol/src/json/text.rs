@@ -8,7 +8,7 @@ use std::hash::{Hash, Hasher};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::string::next_special;
+use super::string::each_special;
 
 /// The length of `\uXXXX`.
 pub(super) const UNIT: usize = 6;
@@ -163,10 +163,11 @@ impl From<&Text> for TextBuilder {
 }
 
 /// Appends UTF-8 `text` to `out` as the contents of a JSON string.
-pub(super) fn escape(mut text: &[u8], out: &mut Vec<u8>) {
+pub(super) fn escape(text: &[u8], out: &mut Vec<u8>) {
     out.reserve(text.len() + text.len() / 4);
-    while let Some(at) = Some(next_special(text)).filter(|at| *at < text.len()) {
-        out.extend_from_slice(&text[..at]);
+    let mut written = 0;
+    each_special(text, |at| {
+        out.extend_from_slice(&text[written..at]);
         match text[at] {
             b'\n' => out.extend_from_slice(b"\\n"),
             b'\t' => out.extend_from_slice(b"\\t"),
@@ -174,9 +175,9 @@ pub(super) fn escape(mut text: &[u8], out: &mut Vec<u8>) {
             byte @ (b'"' | b'\\') => out.extend_from_slice(&[b'\\', byte]),
             byte => out.extend_from_slice(format!("\\u{byte:04x}").as_bytes()),
         }
-        text = &text[at + 1..];
-    }
-    out.extend_from_slice(text);
+        written = at + 1;
+    });
+    out.extend_from_slice(&text[written..]);
 }
 
 /// Reads the contents of a JSON string that the scanner has accepted.

@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{fmt, slice, vec};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -11,7 +12,39 @@ use crate::Block;
 
 /// A `Vec<Block>` that is copied only once it is changed, so a long conversation clones quickly.
 #[derive(Clone, Default)]
-pub struct Blocks(Option<Arc<Vec<Block>>>);
+pub struct Blocks(Option<Arc<Shared>>);
+
+#[derive(Default)]
+struct Shared {
+    list: Vec<Block>,
+    /// What the list adds to a prompt, or 0 if that was not measured since the last change.
+    prompt_bytes: AtomicUsize,
+}
+
+impl Blocks {
+    /// What `measure` says of the list, which is asked once. A request's size is estimated for its
+    /// limits, for its reply and for each call.
+    #[inline]
+    pub(super) fn prompt_bytes(&self, measure: impl FnOnce(&[Block]) -> usize) -> usize {
+        let Some(Shared { list, prompt_bytes }) = self.0.as_deref() else { return 0 };
+        if prompt_bytes.load(Relaxed) == 0 {
+            prompt_bytes.store(measure(list), Relaxed);
+        }
+        prompt_bytes.load(Relaxed)
+    }
+}
+
+impl From<Vec<Block>> for Shared {
+    fn from(list: Vec<Block>) -> Self {
+        Self { list, prompt_bytes: AtomicUsize::new(0) }
+    }
+}
+
+impl Clone for Shared {
+    fn clone(&self) -> Self {
+        self.list.clone().into()
+    }
+}
 
 impl Deref for Blocks {
     type Target = Vec<Block>;
@@ -19,26 +52,28 @@ impl Deref for Blocks {
     #[inline]
     fn deref(&self) -> &Vec<Block> {
         static NONE: Vec<Block> = Vec::new();
-        self.0.as_deref().unwrap_or(&NONE)
+        self.0.as_ref().map_or(&NONE, |shared| &shared.list)
     }
 }
 
 impl DerefMut for Blocks {
     fn deref_mut(&mut self) -> &mut Vec<Block> {
-        Arc::make_mut(self.0.get_or_insert_default())
+        let shared = Arc::make_mut(self.0.get_or_insert_default());
+        *shared.prompt_bytes.get_mut() = 0;
+        &mut shared.list
     }
 }
 
 impl From<Vec<Block>> for Blocks {
     #[inline]
     fn from(blocks: Vec<Block>) -> Self {
-        Self((!blocks.is_empty()).then(|| blocks.into()))
+        Self((!blocks.is_empty()).then(|| Arc::new(blocks.into())))
     }
 }
 
 impl From<Blocks> for Vec<Block> {
     fn from(blocks: Blocks) -> Self {
-        blocks.0.map(Arc::unwrap_or_clone).unwrap_or_default()
+        blocks.0.map(Arc::unwrap_or_clone).unwrap_or_default().list
     }
 }
 

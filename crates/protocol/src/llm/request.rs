@@ -126,9 +126,11 @@ impl LlmRequest {
 
     fn prompt_bytes(&self, len: impl Fn(&[u8]) -> usize + Copy) -> usize {
         let opening = self.instruction.iter().flat_map(|opening| &opening.content);
-        let blocks = opening.chain(self.messages.iter().flat_map(Message::blocks));
+        let opening = opening.map(|block| block_bytes(block, len));
+        let measure = |blocks: &[Block]| content_bytes(blocks, len);
+        let messages = self.messages.iter().map(|message| message.content.prompt_bytes(measure));
         let tools = self.tools.iter().map(|tool| tool_bytes(tool, len));
-        blocks.map(|block| block_bytes(block, len)).chain(tools).sum()
+        opening.chain(messages).chain(tools).sum()
     }
 
     /// The body that this was decoded from, if nothing that is sent has changed but `model`.
@@ -160,6 +162,10 @@ impl LlmRequest {
     }
 }
 
+fn content_bytes(blocks: &[Block], len: impl Fn(&[u8]) -> usize + Copy) -> usize {
+    blocks.iter().flat_map(Block::seen_through).map(|block| block_bytes(block, len)).sum()
+}
+
 fn block_bytes(block: &Block, len: impl Fn(&[u8]) -> usize + Copy) -> usize {
     match &block.kind {
         BlockKind::Text(text)
@@ -170,10 +176,7 @@ fn block_bytes(block: &Block, len: impl Fn(&[u8]) -> usize + Copy) -> usize {
             TOKENS_PER_ATTACHMENT * BYTES_PER_TOKEN
         }
         BlockKind::ToolCall(call) => len(call.name.escaped()) + len(call.arguments.as_written()),
-        BlockKind::ToolResult(result) => {
-            let blocks = result.content.iter().flat_map(Block::seen_through);
-            blocks.map(|block| block_bytes(block, len)).sum()
-        }
+        BlockKind::ToolResult(result) => content_bytes(&result.content, len),
         BlockKind::Settings(change) => {
             change.add_tools.iter().map(|tool| tool_bytes(tool, len)).sum()
         }
