@@ -55,10 +55,11 @@ impl Fold {
 
     fn push_to_block(&mut self, chunk: &Chunk) -> Result<(), LlmError> {
         let Some(index) = chunk.index() else { return Ok(()) };
-        self.bytes += match chunk.delta() {
-            Some(delta) => delta.escaped().len(),
+        self.bytes += match (chunk.delta(), chunk) {
+            (Some(delta), _) => delta.escaped().len(),
+            (None, Chunk::BlockStart { block, .. }) if **block == Block::text(Text::default()) => 0,
             // These are few, and their serde form covers whatever they may hold.
-            None => serde_json::to_vec(chunk).map_or(0, |json| json.len()),
+            (None, _) => serde_json::to_vec(chunk).map_or(0, |json| json.len()),
         };
         let (block, text) = match self.blocks.entry(index) {
             Entry::Occupied(entry) => entry.into_mut(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::extract::Request;
+use http::HeaderMap;
 use http::request::Parts;
 use switchyard_llm_client::Caller;
 use switchyard_protocol::{ErrorKind, LlmError, Metadata};
@@ -86,8 +87,7 @@ impl Admitted {
                 .admit_from_afar(route.id(), key.as_ref().is_some_and(|key| key.allows_commands))?;
         }
         route.check_login(&headers)?;
-        request.metadata =
-            Some(Metadata::from_headers(|name| str::from_utf8(headers.get(name)?.as_bytes()).ok()));
+        request.metadata = Some(metadata_of(&headers));
         let mut caller = Caller::default();
         caller.headers = headers;
         // An agent's user only knows the route's name, and sees no headers.
@@ -115,6 +115,15 @@ impl Admitted {
         }
         recorder
     }
+}
+
+/// Some thirty names are asked for. To compare each with the few headers is quicker than to hash it.
+fn metadata_of(headers: &HeaderMap) -> Metadata {
+    let given = Vec::from_iter(headers.iter().map(|(name, value)| (name.as_str(), value)));
+    Metadata::from_headers(|wanted| {
+        let (_, value) = given.iter().find(|(name, _)| *name == wanted)?;
+        str::from_utf8(value.as_bytes()).ok()
+    })
 }
 
 fn no_own_route(model: Option<&str>) -> LlmError {

@@ -1,5 +1,7 @@
 //! What the readers and writers of every format's blocks share.
 
+use std::borrow::Cow;
+
 use switchyard_protocol::json::{JsonError, Node, Writer};
 use switchyard_protocol::{Block, BlockKind, FormatId, Opaque, RawJson, Signature, Text, ToolCall};
 
@@ -40,6 +42,15 @@ pub(super) fn digest(label: &str, contents: Option<Node<'_>>) -> Block {
         "[{label}: {:.DIGEST_CHARS$}]",
         contents.as_ref().map_or("", RawJson::as_str)
     ))
+}
+
+/// Reads a string that is most often one of `usual`, which are found without a check of its UTF-8.
+#[inline(always)]
+pub(super) fn read_name<'a>(
+    node: Node<'a>,
+    usual: &[&'static str],
+) -> Result<Cow<'a, str>, JsonError> {
+    usual.iter().find(|name| node.is(name)).map_or_else(|| node.read(), |name| Ok((*name).into()))
 }
 
 /// Reads content that is a string, or a list of parts that `part` reads.

@@ -25,7 +25,7 @@ use switchyard_protocol::{Block, BlockKind, FormatId, LlmRequest, WireFormat};
 
 use self::blocks::{
     DIGEST_CHARS, digest, is_refusal, object_arguments, only_text, opaque, own_signature,
-    plain_text, read_content, read_signature,
+    plain_text, read_content, read_name, read_signature,
 };
 pub(crate) use self::blocks::{text_for_every_format, titled};
 pub(crate) use self::decisions::DecisionFormat;

@@ -11,11 +11,11 @@ use switchyard_protocol::{
 use super::FORMAT;
 use super::read_request::tool;
 use crate::formats::{
-    LIST, digest, note_spelling, only_text, opaque, read_content, read_signature, titled,
+    LIST, digest, note_spelling, only_text, opaque, read_content, read_name, read_signature, titled,
 };
 
 pub(super) fn block(node: Node<'_>) -> Result<Block, JsonError> {
-    let name: Cow<str> = node.required("type")?;
+    let name = read_name(node.required("type")?, &["text", "tool_use", "tool_result"])?;
     let mut is_list = false;
     let mut block = match &*name {
         "text" => Block::text(node.required::<Text>("text")?),

@@ -14,7 +14,7 @@ use super::usage::Counts;
 use crate::EventReader;
 use crate::formats::openai_citations::read_citation;
 use crate::formats::replies::{fold, mark_program_call};
-use crate::formats::{errors, opaque, read_signature};
+use crate::formats::{errors, opaque, read_name, read_signature};
 
 /// Past this many, the oldest block counts as ended.
 const MAX_OPEN_BLOCKS: usize = 256;
@@ -58,7 +58,7 @@ enum Open {
 impl EventReader for MessageReader {
     fn read(&mut self, event: Node<'_>, out: &mut Vec<Chunk>) -> Result<(), LlmError> {
         let member = |name| event.required::<Node>(name).map_err(errors::unreadable);
-        match &*event.find::<Cow<str>>("type").unwrap_or_default() {
+        match &*type_of(event, &["content_block_delta"]) {
             "content_block_delta" => self.read_delta(event.find("index"), member("delta")?, out)?,
             "content_block_start" => {
                 let block = member("content_block")?;
@@ -178,7 +178,7 @@ impl MessageReader {
             }
         };
         let text = |name| delta.find::<Text>(name).filter(|text| !text.is_empty());
-        out.extend(match &*delta.find::<Cow<str>>("type").unwrap_or_default() {
+        out.extend(match &*type_of(delta, &["text_delta", "thinking_delta", "input_json_delta"]) {
             "text_delta" => text("text").map(|text| Chunk::TextDelta { index, text }),
             "thinking_delta" => text("thinking").map(|text| Chunk::ReasoningDelta { index, text }),
             "input_json_delta" => {
@@ -284,4 +284,9 @@ fn read_stop(holder: Node<'_>) -> Option<Stop> {
     (stop.sequence, stop.raw_reason) = (sequence, Some(reason));
     stop.explanation = details.and_then(|details| details.find("explanation"));
     Some(stop)
+}
+
+#[inline(always)]
+fn type_of<'a>(node: Node<'a>, usual: &[&'static str]) -> Cow<'a, str> {
+    node.get("type").and_then(|name| read_name(name, usual).ok()).unwrap_or_default()
 }

@@ -1,7 +1,5 @@
 //! Reads the items and parts that Responses requests and replies share.
 
-use std::borrow::Cow;
-
 use switchyard_protocol::json::{JsonError, Node};
 use switchyard_protocol::{
     Block, BlockKind, CallKind, Media, MediaSource, Text, ToolCall, ToolResult,
@@ -10,7 +8,7 @@ use switchyard_protocol::{
 use super::{FORMAT, stand_ins};
 use crate::formats::{
     ITEM, LIST, OTHER_SPELLING, image_or_pdf, note_spelling, only_text, opaque, openai,
-    read_content, read_signature,
+    read_content, read_name, read_signature,
 };
 
 /// Reads any item but a message.
@@ -87,7 +85,7 @@ pub(super) fn reasoning_text(content: Option<Node<'_>>, summary: Option<Node<'_>
 }
 
 pub(super) fn part(node: Node<'_>) -> Result<Block, JsonError> {
-    let name: Cow<str> = node.required("type")?;
+    let name = read_name(node.required("type")?, &["input_text", "output_text"])?;
     let media = |url| -> Result<_, JsonError> {
         let by_id = || {
             Ok(node.optional("file_id")?.map(|id| Box::new(Media::new(MediaSource::FileId(id)))))

@@ -10,7 +10,7 @@ use switchyard_protocol::{
 
 use super::read_items::{item, part};
 use super::{FORMAT, TOOL_SEARCH, compaction, stand_ins};
-use crate::formats::{ITEM, STRING, note_spelling, opaque, openai, read_content};
+use crate::formats::{ITEM, STRING, note_spelling, opaque, openai, read_content, read_name};
 
 /// Each part of a message is stored with its phase.
 const MOST_PHASE_BYTES: usize = 64;
@@ -112,10 +112,11 @@ struct Entry {
 }
 
 fn entry(node: Node<'_>) -> Result<Entry, JsonError> {
-    let is_reference = node.peek("role").is_none() && node.peek("id").is_some();
-    let name = node
-        .optional::<Cow<str>>("type")?
-        .unwrap_or(if is_reference { "item_reference" } else { "message" }.into());
+    let name = match node.get("type") {
+        Some(name) => read_name(name, &["message", "function_call", "function_call_output"])?,
+        None if node.peek("role").is_none() && node.peek("id").is_some() => "item_reference".into(),
+        None => "message".into(),
+    };
     if name != "message" {
         let block = compaction::open(&name, node)?.map_or_else(|| item(&name, node), Ok)?;
         let message = Message::new(stand_ins::role(&name, node), vec![block]);
