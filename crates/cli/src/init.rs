@@ -38,7 +38,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     if let Some(warning) = args.budget.warning() {
         pipe::tell(format_args!("warning: {warning}"));
     }
-    args.models.question_small_windows();
+    args.models.warn_of_small_windows();
     // The keys may be set later, or on another machine.
     Loader::default().with_variables(|_| Some("unused".into())).parse(&text, FLAGS.as_ref())?;
     if args.file.as_os_str() == "-" {

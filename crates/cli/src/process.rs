@@ -13,8 +13,12 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::environment;
+
 pub(crate) const DEFAULT_PORT: u16 = 4000;
 pub(crate) const DEFAULT_BACKLOG: u32 = 65535;
+/// A name look-up that hangs holds up the exit for no longer than this.
+const EXIT_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub(crate) enum LogFormat {
@@ -38,11 +42,9 @@ pub(crate) fn run_with_log<T>(
     level: Level,
     work: impl Future<Output = anyhow::Result<T>>,
 ) -> anyhow::Result<T> {
-    let filter = match std::env::var("RUST_LOG") {
-        Ok(filter) if !filter.trim().is_empty() => {
-            filter.trim().parse().context("`RUST_LOG` is not a filter such as `info`")?
-        }
-        _ => Targets::new().with_default(level),
+    let filter = match environment::text("RUST_LOG") {
+        Some(filter) => filter.parse().context("`RUST_LOG` is not a filter such as `info`")?,
+        None => Targets::new().with_default(level),
     };
     let log = LogWriter::new(out)?;
     let lines = tracing_subscriber::fmt::layer().with_writer(log.clone());
@@ -60,10 +62,17 @@ pub(crate) fn run_with_log<T>(
         if is_parallel { Builder::new_multi_thread() } else { Builder::new_current_thread() };
     let runtime = builder.enable_all().build()?;
     let outcome = runtime.block_on(work);
-    // A name look-up that hangs must not hold up the exit.
-    runtime.shutdown_timeout(Duration::from_secs(1));
+    runtime.shutdown_timeout(EXIT_TIME);
     log.drain();
     outcome
+}
+
+/// Runs `work` on this thread, with no log.
+pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> io::Result<T> {
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_timeout(EXIT_TIME);
+    Ok(outcome)
 }
 
 pub(crate) fn listen(address: SocketAddr, backlog: u32) -> anyhow::Result<Listener> {

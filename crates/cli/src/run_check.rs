@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use anyhow::Context;
 use switchyard_server::AgentCheck;
 
+use crate::process;
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The file in which `launch` has described the check
@@ -17,8 +19,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<u8> {
     let unreadable = || format!("cannot read the check in {}", args.file.display());
     let described = std::fs::read(&args.file).with_context(unreadable)?;
     let check: AgentCheck = serde_json::from_slice(&described).with_context(unreadable)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
-    let Err(notice) = runtime.block_on(check.run()) else { return Ok(0) };
+
+    let Err(notice) = process::block_on(check.run())? else { return Ok(0) };
     writeln!(stdout(), "{notice}")?;
     Ok(1)
 }

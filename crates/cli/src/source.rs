@@ -59,9 +59,13 @@ impl Source {
         self.load_with(loader, Discovery::Off, Models::check_keys)
     }
 
-    /// Also asks the servers that flags name, and gives them `patience` to load their models.
-    pub(crate) fn load_online(&self, loader: Loader, patience: Duration) -> anyhow::Result<Config> {
-        let loader = loader.with_discovery_time(Some(patience));
+    /// Also asks the servers that flags name, and gives them `loading_time` to load their models.
+    pub(crate) fn load_online(
+        &self,
+        loader: Loader,
+        loading_time: Duration,
+    ) -> anyhow::Result<Config> {
+        let loader = loader.with_discovery_time(Some(loading_time));
         explain_wait(|| self.load_with(loader, Discovery::AtLoad, Models::check_keys))
     }
 
@@ -87,7 +91,7 @@ impl Source {
         check(&self.models)?;
         // The commands that ask servers have their own warning of a small window.
         if matches!(discovery, Discovery::Off) {
-            self.models.question_small_windows();
+            self.models.warn_of_small_windows();
         }
         Ok(loader.parse(&text, FLAGS.as_ref())?)
     }

@@ -1,6 +1,7 @@
 //! `switchyard demo`: the real gateway, over a scripted provider on loopback.
 
 mod caller;
+mod clock;
 mod provider;
 mod simulation;
 mod team;
@@ -23,8 +24,8 @@ use tokio::net::TcpListener;
 use tracing::Level;
 
 use self::caller::Agent;
+use self::clock::RewoundClock;
 use self::simulation::Simulation;
-use self::traffic::RewoundClock;
 use crate::process;
 
 /// Each route, and the format in which it calls the provider.
@@ -61,8 +62,8 @@ impl Records {
     /// For when the runtime has ended, since a request that ends later would make the folder again.
     fn remove(self) -> anyhow::Result<()> {
         let Self { folder, gateway } = self;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async move { gateway.flush().await });
+
+        process::block_on(async move { gateway.flush().await })?;
         // A last reader can add SQLite's side files during the first try, but not once the ledger is gone.
         let path = folder.path().to_owned();
         Ok(folder.close().or_else(|_| std::fs::remove_dir_all(path))?)

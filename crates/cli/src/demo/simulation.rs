@@ -10,7 +10,7 @@ use switchyard_protocol::{ErrorKind, LlmError, LlmRequest, Usage};
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 
-use super::traffic::RewoundClock;
+use super::clock::RewoundClock;
 
 const CALLS_PER_FAILURE: u64 = 47;
 

@@ -1,9 +1,7 @@
 //! Made-up agents at work on made-up models, so that the dashboard has something to show.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use switchyard_libsy::Clock;
 use switchyard_protocol::WireFormat::AnthropicMessages;
 use switchyard_protocol::{
     Block, InstructionBlock, LlmError, LlmRequest, Message, Role, Tool, ToolCall, ToolKind,
@@ -12,6 +10,7 @@ use switchyard_protocol::{
 use tokio::time::sleep;
 
 use super::caller::Agent;
+use super::clock::RewoundClock;
 use super::provider::{INSTRUCTION, LAST_RESULT, SHELL};
 use super::team::{KEY_HEADER, WORKERS, secret};
 
@@ -70,34 +69,18 @@ const TURN_SECONDS: u64 = 25;
 const BREAK_SECONDS: u64 = 600;
 const LIVE_PAUSE: Duration = Duration::from_secs(2);
 
-/// Runs this many seconds behind the system's clock.
-#[derive(Default)]
-pub(super) struct RewoundClock(AtomicU64);
-
-impl RewoundClock {
-    pub(super) fn is_rewound(&self) -> bool {
-        self.0.load(Relaxed) > 0
-    }
-}
-
-impl Clock for RewoundClock {
-    fn now(&self) -> SystemTime {
-        SystemTime::now() - Duration::from_secs(self.0.load(Relaxed))
-    }
-}
-
 /// Plays a day of work at speed, with the ledger's clock set back, and then goes on in real time.
 pub(super) async fn play(agent: &Agent, clock: &RewoundClock) -> anyhow::Result<()> {
     let mut number = 0;
     for (hour, conversations) in DAY.into_iter().enumerate() {
         for _ in 0..conversations {
-            clock.0.store((DAY.len() - hour) as u64 * HOUR_SECONDS, Relaxed);
-            let pass = async |seconds| _ = clock.0.fetch_sub(seconds, Relaxed);
+            clock.set_behind((DAY.len() - hour) as u64 * HOUR_SECONDS);
+            let pass = async |seconds| clock.advance(seconds);
             converse(agent, number, pass).await?;
             number += 1;
         }
     }
-    clock.0.store(0, Relaxed);
+    clock.set_behind(0);
     loop {
         converse(agent, number, async |_| sleep(LIVE_PAUSE).await).await?;
         number += 1;

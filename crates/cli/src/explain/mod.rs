@@ -1,6 +1,5 @@
 //! `switchyard explain`.
 
-mod headers;
 mod input;
 mod report;
 
@@ -18,8 +17,8 @@ use switchyard_protocol::{
 use switchyard_server::{Config, Route};
 use tracing::Level;
 
-pub(crate) use self::headers::Headers;
 use self::report::Report;
+use crate::headers::Headers;
 use crate::pipe::{allow_closed, tell};
 use crate::process;
 use crate::source::{self, Source};

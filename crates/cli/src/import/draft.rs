@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use serde_json::Value;
 
 use super::tree::Node;
+use crate::toml_text::{self, is_bare};
 
 /// Keys with their values, in the order of writing.
 #[derive(Clone, Default)]
@@ -34,7 +35,10 @@ impl Keys {
     }
 
     fn text(&self) -> String {
-        self.0.iter().map(|(name, value)| format!("{name} = {}\n", value_text(value))).collect()
+        self.0
+            .iter()
+            .map(|(name, value)| format!("{name} = {}\n", toml_text::value(value)))
+            .collect()
     }
 }
 
@@ -209,28 +213,5 @@ impl Names {
                 return name;
             }
         }
-    }
-}
-
-fn is_bare(character: char) -> bool {
-    character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
-}
-
-fn value_text(value: &Value) -> String {
-    match value {
-        Value::Array(items) => {
-            format!("[{}]", items.iter().map(value_text).collect::<Vec<_>>().join(", "))
-        }
-        Value::Object(members) => {
-            let member = |(name, value): (&String, _)| {
-                let needs_quotes = name.is_empty() || !name.chars().all(is_bare);
-                let name =
-                    if needs_quotes { value_text(&name.as_str().into()) } else { name.clone() };
-                format!("{name} = {}", value_text(value))
-            };
-            format!("{{ {} }}", members.iter().map(member).collect::<Vec<_>>().join(", "))
-        }
-        // TOML spells these as JSON does, but for one control character that JSON leaves bare.
-        scalar => scalar.to_string().replace('\u{7f}', "\\u007f"),
     }
 }

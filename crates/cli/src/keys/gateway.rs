@@ -1,6 +1,5 @@
 //! Asks a running gateway, which checks each change and records whose key made it.
 
-use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -13,7 +12,8 @@ use serde_json::Value;
 use switchyard_llm_client::HttpClient;
 
 use super::KEY_VARIABLE;
-use crate::process::DEFAULT_PORT;
+use crate::environment;
+use crate::process::{self, DEFAULT_PORT};
 use crate::show::printable;
 
 const REPLY_TIME: Duration = Duration::from_secs(60);
@@ -57,8 +57,8 @@ impl Gateway {
                 reply.context("no gateway answers; name one with `--url`")?.into_parts();
             anyhow::Ok((head.status, body.map_ok(Vec::from).try_concat().await?))
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (status, body) = runtime.block_on(exchange)?;
+
+        let (status, body) = process::block_on(exchange)??;
         let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
         match reply["error"]["message"].as_str() {
             _ if status.is_success() && reply.is_object() => Ok(reply),
@@ -77,7 +77,7 @@ pub(super) fn key_path(name: &str) -> String {
 
 /// It is no flag, since other users of a machine can read those.
 fn own_key() -> anyhow::Result<HeaderValue> {
-    let key = env::var(KEY_VARIABLE).ok().filter(|key| !key.trim().is_empty());
-    let key = key.with_context(|| format!("set `{KEY_VARIABLE}` to your key for the gateway"))?;
-    key.trim().parse().with_context(|| format!("`{KEY_VARIABLE}` holds more than a key"))
+    let key = environment::text(KEY_VARIABLE)
+        .with_context(|| format!("set `{KEY_VARIABLE}` to your key for the gateway"))?;
+    key.parse().with_context(|| format!("`{KEY_VARIABLE}` holds more than a key"))
 }

@@ -13,6 +13,7 @@ use switchyard_server::NewKey;
 use self::fields::Fields;
 use self::gateway::{Gateway, key_path};
 use crate::pipe::allow_closed;
+use crate::toml_text;
 
 /// Holds the user's own key for a gateway.
 pub(crate) const KEY_VARIABLE: &str = "SWITCHYARD_API_KEY";
@@ -121,8 +122,7 @@ fn print_table(name: String, admin: bool) -> anyhow::Result<()> {
         std::io::stderr(),
         "The key of {name}, which is shown only now:\n\n  {secret}\n\nIts table, for the config:"
     )?;
-    let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
-    let name = if is_bare { name } else { serde_json::to_string(&name)? };
+    let name = toml_text::key(&name);
     let admin = if admin { "admin = true\n" } else { "" };
     Ok(write!(stdout(), "\n[keys.{name}]\nkey_sha256 = \"{sha256}\"\n{admin}")?)
 }

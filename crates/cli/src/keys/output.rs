@@ -17,20 +17,20 @@ pub(super) fn secret(reply: &Value) -> Vec<String> {
 
 pub(super) fn listing(reply: &Value) -> Vec<String> {
     let list = |name: &str| reply[name].as_array().map_or(&[][..], Vec::as_slice);
-    let mut lines = standings("Key", list("keys"), 0);
+    let mut lines = spending_table("Key", list("keys"), 0);
     if !list("teams").is_empty() {
         lines.push(String::new());
-        lines.extend(standings("Team", list("teams"), COMMON));
+        lines.extend(spending_table("Team", list("teams"), COMMON));
     }
     lines.extend(shared_budget(reply));
     lines
 }
 
 pub(super) fn own_usage(reply: &Value) -> Vec<String> {
-    let mut lines = standings("Key", std::slice::from_ref(&reply["key"]), 0);
+    let mut lines = spending_table("Key", std::slice::from_ref(&reply["key"]), 0);
     if !reply["team"].is_null() {
         lines.push(String::new());
-        lines.extend(standings("Team", std::slice::from_ref(&reply["team"]), COMMON));
+        lines.extend(spending_table("Team", std::slice::from_ref(&reply["team"]), COMMON));
     }
     lines.extend(shared_budget(reply));
     lines
@@ -39,7 +39,7 @@ pub(super) fn own_usage(reply: &Value) -> Vec<String> {
 pub(super) fn one_key(key: &Value) -> Vec<String> {
     let mut lines = match key["revoked"].as_bool() {
         Some(true) => vec![format!("The key {} is revoked.", text(&key["name"]))],
-        _ => standings("Key", std::slice::from_ref(key), 0),
+        _ => spending_table("Key", std::slice::from_ref(key), 0),
     };
     lines.extend(key["problem"].as_str().map(|problem| printable(problem).into_owned()));
     if let Some(changes) = key["changes"].as_array().filter(|changes| !changes.is_empty()) {
@@ -53,7 +53,7 @@ pub(super) fn one_key(key: &Value) -> Vec<String> {
 }
 
 /// A table with the names, and the columns from `first` on.
-fn standings(title: &str, all: &[Value], first: usize) -> Vec<String> {
+fn spending_table(title: &str, all: &[Value], first: usize) -> Vec<String> {
     let row = |of: &Value| {
         let words = ["team", "source", "expires_at", "locked_out"].map(|name| text(&of[name]));
         let left = if of["budget_usd"].is_null() { "-".into() } else { dollars(&of["left_usd"]) };

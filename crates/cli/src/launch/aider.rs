@@ -1,6 +1,5 @@
 //! What Aider has to be told.
 
-use std::fs;
 use std::path::Path;
 use std::process::Command;
 
@@ -10,6 +9,7 @@ use switchyard_server::Route;
 
 use super::connection::Connection;
 use super::{choices, own_command};
+use crate::files;
 
 pub(super) fn prepare(
     command: &mut Command,
@@ -27,7 +27,7 @@ pub(super) fn prepare(
         ("--model-metadata-file", "models.json", Value::from(models).to_string()),
     ] {
         let path = folder.join(name);
-        fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+        files::write(&path, text)?;
         command.arg(flag).arg(path);
     }
     command.args(["--model", &model_name(&choices.main)]);
@@ -42,8 +42,7 @@ pub(super) fn prepare(
     // Aider applies its edits only after a reply has ended, so it has to start the check itself.
     if let Some(check) = choices.main.check().and_then(|check| check.for_agent()) {
         let path = folder.join("check.json");
-        fs::write(&path, serde_json::to_vec(&check)?)
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        files::write(&path, serde_json::to_vec(&check)?)?;
         let line = own_command::line("run-check", &path)
             .context("Aider needs `switchyard` on PATH to run the check")?;
         command.args(["--auto-test", "--test-cmd", &line]);

@@ -9,7 +9,7 @@ use switchyard_libsy::Verdict;
 use switchyard_server::{CheckCommand, CheckTally, Loader, Route};
 
 use super::agents::Agent;
-use crate::pipe;
+use crate::{pipe, process};
 
 /// How much of a check's output a warning or the summary repeats.
 const SHOWN_LINES: usize = 12;
@@ -60,8 +60,8 @@ impl CheckFlags {
         if !is_quiet {
             pipe::tell(format_args!("Running `{name}` once, to see whether it passes now."));
         }
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
-        let (finding, feedback) = match runtime.block_on(check.run_at_start()) {
+
+        let (finding, feedback) = match process::block_on(check.run_at_start())? {
             Verdict::Fail { feedback } => ("already fails".into(), feedback),
             Verdict::Broken { cause, feedback } => (format!("is broken ({cause})"), feedback),
             _ => return Ok(None),

@@ -1,15 +1,14 @@
 //! What Claude Code has to be told.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::env;
 use std::ffi::OsString;
 use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
-use std::{env, fs};
 
-use anyhow::Context;
 use serde_json::{Value, json};
 use switchyard_protocol::WireFormat;
 use switchyard_server::Route;
@@ -17,6 +16,7 @@ use switchyard_server::Route;
 use super::choices::{self, Choices};
 use super::connection::Connection;
 use super::{claude_flags, claude_settings};
+use crate::files;
 
 /// A user, or a sub-agent, may ask for a tier in place of a model.
 const TIERS: [(&str, &str); 4] = [
@@ -159,8 +159,7 @@ fn settings_argument(
     claude_settings::fill_in(&mut joined, ours);
     // They may hold a secret, and other users can see a program's arguments.
     let path = folder()?.join("settings.json");
-    fs::write(&path, joined.to_string())
-        .with_context(|| format!("cannot write {}", path.display()))?;
+    files::write(&path, joined.to_string())?;
     Ok(path.into())
 }
 

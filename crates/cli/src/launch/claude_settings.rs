@@ -8,6 +8,7 @@ use std::{env, fs};
 use serde_json::Value;
 
 use super::claude_flags;
+use crate::environment;
 
 /// Its value is a file, or the JSON itself.
 pub(super) const FLAG: &str = "--settings";
@@ -79,8 +80,7 @@ fn repository_file() -> Option<PathBuf> {
 
 /// The one that holds in every project.
 pub(super) fn user_file() -> Option<PathBuf> {
-    let moved = env::var_os("CLAUDE_CONFIG_DIR").filter(|it| !it.is_empty()).map(PathBuf::from);
-    Some(moved.or_else(|| Some(env::home_dir()?.join(".claude")))?.join("settings.json"))
+    Some(environment::folder("CLAUDE_CONFIG_DIR", ".claude")?.join("settings.json"))
 }
 
 /// The value that the user gave a variable, in the `env` of the `settings` or in the environment.

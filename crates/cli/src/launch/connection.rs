@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::ensure;
 
 use super::choices::Choices;
+use crate::environment;
 
 pub(super) use crate::keys::KEY_VARIABLE;
 
@@ -22,13 +23,13 @@ pub(super) struct Connection<'a> {
 
 impl<'a> Connection<'a> {
     pub(super) fn new(url: &'a str, choices: &'a Choices, needs_key: bool) -> anyhow::Result<Self> {
-        let key = env::var(KEY_VARIABLE).ok().filter(|key| !key.trim().is_empty());
+        let key = environment::text(KEY_VARIABLE);
         ensure!(
             key.is_some() || !needs_key,
             "this config asks callers for a key, so put the agent's in `{KEY_VARIABLE}`"
         );
         // No agent starts without a key, even if the gateway asks for none.
-        let key = key.as_deref().map_or("unused", str::trim).to_owned();
+        let key = key.unwrap_or_else(|| "unused".into());
         Ok(Self { url, key, choices, status_line: None })
     }
 
@@ -77,11 +78,11 @@ impl<'a> Connection<'a> {
 /// A company's proxy cannot reach this machine's loopback.
 fn bypass_proxy(command: &mut Command) {
     const NAMES: [&str; 2] = ["no_proxy", "NO_PROXY"];
-    let hosts = |name| env::var(name).ok().filter(|hosts| !hosts.trim().is_empty());
+
     for name in NAMES {
-        match hosts(name).or_else(|| NAMES.into_iter().find_map(hosts)) {
+        match environment::text(name).or_else(|| NAMES.into_iter().find_map(environment::text)) {
             // Some programs know the wildcard only when it stands alone.
-            Some(hosts) if hosts.trim() == "*" => command.env(name, hosts),
+            Some(hosts) if hosts == "*" => command.env(name, hosts),
             Some(hosts) => command.env(name, format!("{hosts},127.0.0.1")),
             None => command.env(name, "127.0.0.1"),
         };

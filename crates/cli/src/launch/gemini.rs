@@ -13,6 +13,7 @@ use switchyard_server::Route;
 use super::choices::Choices;
 use super::connection::{Connection, PROVIDER};
 use super::settings_file;
+use crate::environment;
 
 /// The status with which it asks to be started again, as after you have trusted a folder.
 pub(super) const RESTART: u8 = 199;
@@ -51,8 +52,8 @@ fn model_name(route: &Route) -> String {
 }
 
 pub(super) fn prepare(command: &mut Command, connection: &Connection<'_>) -> anyhow::Result<()> {
-    let system_file = env::var_os("GEMINI_CLI_SYSTEM_SETTINGS_PATH").filter(|it| !it.is_empty());
-    check_login(&system_file.map_or(SYSTEM_FILE.into(), PathBuf::from))?;
+    let system_file = environment::path("GEMINI_CLI_SYSTEM_SETTINGS_PATH");
+    check_login(&system_file.unwrap_or_else(|| SYSTEM_FILE.into()))?;
     // In the home folder that file holds the user's own settings, which the variable below outranks.
     if env::current_dir().ok() != home() {
         check_login(Path::new(SETTINGS_FILE))?;
@@ -91,8 +92,7 @@ pub(super) fn user_file() -> Option<PathBuf> {
 }
 
 fn home() -> Option<PathBuf> {
-    let moved = env::var_os("GEMINI_CLI_HOME").filter(|it| !it.is_empty());
-    moved.map(PathBuf::from).or_else(env::home_dir)
+    environment::path("GEMINI_CLI_HOME").or_else(env::home_dir)
 }
 
 /// Fails if the settings at `path`, which no variable outranks, would send requests to Google.

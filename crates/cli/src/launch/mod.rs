@@ -11,9 +11,9 @@ mod claude_settings;
 mod codex;
 mod connection;
 mod gemini;
-mod money;
 mod opencode;
 mod own_command;
+mod payment;
 mod qwen;
 mod saved_model;
 mod settings_file;
@@ -40,7 +40,7 @@ use self::agents::{Agent, Prepared};
 use self::check::{CheckFlags, CheckSummary};
 use self::choices::Choices;
 use self::connection::Connection;
-use self::money::Payment;
+use self::payment::Payment;
 use self::saved_model::SettingsBefore;
 use self::summary::Summary;
 use crate::budget::BudgetFlag;
@@ -139,7 +139,7 @@ async fn launch(args: &Args, config: Config, choices: &Choices) -> anyhow::Resul
     }
     let Prepared { mut command, files: _files } =
         args.agent.prepare(&connection, &args.arguments)?;
-    money::keep_login(&mut command, args.agent, route)?;
+    payment::keep_login(&mut command, args.agent, route)?;
     let gateway = ledger::lasting_gateway(config);
     ledger::keep_in_folder(
         &gateway,
@@ -152,7 +152,7 @@ async fn launch(args: &Args, config: Config, choices: &Choices) -> anyhow::Resul
         gateway.refuse_spent_budget_with_400();
     }
     if !args.json {
-        money::warn_of_low_budget(&gateway).await;
+        payment::warn_of_low_budget(&gateway).await;
         if io::stderr().is_terminal() {
             pipe::tell(format_args!("Switchyard's dashboard: {url}/ui"));
         }

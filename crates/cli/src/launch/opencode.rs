@@ -1,6 +1,5 @@
 //! What opencode has to be told.
 
-use std::env;
 use std::process::Command;
 
 use anyhow::Context;
@@ -8,6 +7,7 @@ use serde_json::{Map, Value, json};
 use switchyard_server::Route;
 
 use super::connection::{Connection, KEY_VARIABLE, PROVIDER};
+use crate::environment;
 
 const CONFIG_VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";
 /// opencode's default limit on a reply.
@@ -20,10 +20,10 @@ pub(super) fn prepare(command: &mut Command, connection: &Connection<'_>) -> any
     if choices.main.context_window().is_some_and(|tokens| tokens.get() < SMALLEST_WINDOW) {
         command.env("OPENCODE_DISABLE_AUTOCOMPACT", "1");
     }
-    let mut config: Map<String, Value> = match env::var(CONFIG_VARIABLE) {
-        Ok(text) if !text.trim().is_empty() => serde_json::from_str(&text)
+    let mut config: Map<String, Value> = match environment::text(CONFIG_VARIABLE) {
+        Some(text) => serde_json::from_str(&text)
             .with_context(|| format!("{CONFIG_VARIABLE} must be a JSON object, or be unset"))?,
-        _ => Map::new(),
+        None => Map::new(),
     };
     let name = |route: &Route| format!("{PROVIDER}/{}", route.name());
     let small = config.get("small_model").and_then(Value::as_str);

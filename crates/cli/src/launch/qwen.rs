@@ -1,15 +1,15 @@
 //! What Qwen Code has to be told.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
-use anyhow::Context;
 use serde_json::{Map, Value, json};
 use switchyard_server::Route;
 
 use super::connection::{Connection, KEY_VARIABLE};
 use super::settings_file;
+use crate::environment;
+use crate::files;
 
 /// Its picker's rows come only from a settings file, and this one outranks the user's.
 const SYSTEM_FILE_VARIABLE: &str = "QWEN_CODE_SYSTEM_SETTINGS_PATH";
@@ -29,9 +29,9 @@ pub(super) fn prepare(
     folder: &Path,
 ) -> anyhow::Result<()> {
     let (url, choices) = (connection.openai_url(), connection.choices);
-    let named = |variable| env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
-    let system_file = named(SYSTEM_FILE_VARIABLE).unwrap_or_else(|| SYSTEM_FILE.into());
-    if named(DEFAULTS_FILE_VARIABLE).is_none() {
+
+    let system_file = environment::path(SYSTEM_FILE_VARIABLE).unwrap_or_else(|| SYSTEM_FILE.into());
+    if environment::path(DEFAULTS_FILE_VARIABLE).is_none() {
         command.env(DEFAULTS_FILE_VARIABLE, system_file.with_file_name("system-defaults.json"));
     }
     // What an administrator has set must still hold when our file takes the place of theirs.
@@ -45,8 +45,7 @@ pub(super) fn prepare(
     set(&mut settings, &["general", "enableAutoUpdate"], json!(false));
     set(&mut settings, &["privacy", "usageStatisticsEnabled"], json!(false));
     let path = folder.join("settings.json");
-    fs::write(&path, Value::from(settings).to_string())
-        .with_context(|| format!("cannot write {}", path.display()))?;
+    files::write(&path, Value::from(settings).to_string())?;
     connection.prepare_sdks(command);
     command.env(SYSTEM_FILE_VARIABLE, path).env("OPENAI_MODEL", choices.main.name());
     Ok(())

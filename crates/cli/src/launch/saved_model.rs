@@ -1,11 +1,12 @@
 //! An agent's picker saves its choice as the default for later, when no gateway knows that name.
 
+use std::fs;
 use std::path::PathBuf;
-use std::{env, fs};
 
 use super::agents::Agent;
 use super::choices::{self, Choices};
 use super::{claude, claude_settings, codex, gemini};
+use crate::environment;
 
 /// An agent's settings file, as it was before the agent started.
 pub(super) struct SettingsBefore {
@@ -17,15 +18,11 @@ pub(super) struct SettingsBefore {
 impl SettingsBefore {
     /// For an agent that saves the choice there.
     pub(super) fn read(agent: Agent) -> Option<Self> {
-        let folder = |variable, name| {
-            let moved = env::var_os(variable).filter(|it| !it.is_empty()).map(PathBuf::from);
-            moved.or_else(|| Some(env::home_dir()?.join(name)))
-        };
         let path = match agent {
             Agent::Claude => claude_settings::user_file()?,
-            Agent::Codex => folder("CODEX_HOME", ".codex")?.join("config.toml"),
+            Agent::Codex => environment::folder("CODEX_HOME", ".codex")?.join("config.toml"),
             Agent::Gemini => gemini::user_file()?,
-            Agent::Qwen => folder("QWEN_HOME", ".qwen")?.join("settings.json"),
+            Agent::Qwen => environment::folder("QWEN_HOME", ".qwen")?.join("settings.json"),
             Agent::Opencode | Agent::Aider | Agent::Exec => return None,
         };
         let text = fs::read_to_string(&path).unwrap_or_default();

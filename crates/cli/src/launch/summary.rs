@@ -10,7 +10,7 @@ use switchyard_server::Gateway;
 use switchyard_server::capture::Folder;
 
 use super::check::CheckSummary;
-use super::money::Payment;
+use super::payment::Payment;
 use crate::show::{Align, amount, table};
 
 #[derive(Serialize)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::DirBuilder;
-use std::io::{Read, Write, stdout};
+use std::io::{self, Read, Write, stdout};
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,10 +10,11 @@ use anyhow::{Context, anyhow, ensure};
 use jiff::Timestamp;
 use switchyard_catalog::{Catalog, LiteLlmFile, ModelList};
 use switchyard_llm_client::download;
-use tempfile::NamedTempFile;
 
+use crate::files;
 use crate::lines;
 use crate::pipe::{allow_closed, tell};
+use crate::process;
 use crate::show::{counted, grouped};
 
 const PUBLISHED: &str =
@@ -48,8 +49,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     })?;
 
     let before = switchyard_server::user_catalog().unwrap_or_default();
-    replace(&path, &list.to_string())
-        .with_context(|| format!("cannot write {}", path.display()))?;
+    make_folder_of(&path).with_context(|| files::cannot_write(&path))?;
+    files::replace(&path, list.to_string())?;
     allow_closed(writeln!(stdout(), "{}", report(&before, list, &path)))
 }
 
@@ -116,10 +117,7 @@ fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
 }
 
 fn fetch(url: &str, time: Duration) -> anyhow::Result<Vec<u8>> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(download(url, MOST_MEBIBYTES, time));
-    // A name look-up that hangs must not hold up the exit.
-    runtime.shutdown_background();
+    let outcome = process::block_on(download(url, MOST_MEBIBYTES, time))?;
     outcome.map(Vec::from).map_err(anyhow::Error::msg)
 }
 
@@ -132,17 +130,10 @@ fn without_secrets(url: &str) -> String {
     format!("{scheme}://{}", &rest[host_start..])
 }
 
-/// A reader sees the whole of the old file or the whole of the new one.
-fn replace(path: &Path, text: &str) -> anyhow::Result<()> {
-    let folder = path.parent().unwrap_or(path);
+fn make_folder_of(path: &Path) -> io::Result<()> {
     let mut folders = DirBuilder::new();
     // The ledger is kept in the same folder.
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-    folders.recursive(true).create(folder)?;
-    let mut draft = NamedTempFile::new_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    Ok(())
+    folders.recursive(true).create(path.parent().unwrap_or(path))
 }

@@ -3,6 +3,7 @@
 use anyhow::Context;
 
 use super::{ModelName, is_set};
+use crate::environment;
 
 /// The keys of a client on a cloud, each with its value.
 pub(super) type CloudKeys = Vec<(&'static str, String)>;
@@ -88,8 +89,7 @@ fn azure(deployment: &str, address: Option<String>) -> anyhow::Result<Client> {
 
 /// The value of the first of `variables` that is set.
 fn first_of(variables: &[&str]) -> Option<String> {
-    let first = variables.iter().find(|variable| is_set(variable))?;
-    Some(std::env::var(first).ok()?.trim().to_owned())
+    variables.iter().copied().find_map(environment::text)
 }
 
 fn name_if_set(variable: &str) -> Option<String> {

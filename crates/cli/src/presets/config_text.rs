@@ -6,11 +6,9 @@ use std::num::NonZeroU64;
 use switchyard_llm_client::Discovered;
 use switchyard_server::Config;
 
-use switchyard_protocol::WireFormat;
-
-use super::clouds::CloudKeys;
-use super::role::Role;
-use super::{ModelName, route_text};
+use super::route_text;
+use super::target::{Price, Target, window_line};
+use crate::toml_text::quoted;
 
 /// How the config uses what servers say of their models.
 #[derive(Clone, Copy)]
@@ -27,36 +25,6 @@ impl<'a> Discovery<'a> {
         let Self::Done(config) = self else { return None };
         config.discovered(config.default_route()?.client().upstream(&target.role.name().into())?)
     }
-}
-
-pub(super) struct Target<'a> {
-    /// The first flag that named it, which gives it its name in the file.
-    pub(super) role: Role,
-    /// Later flags that named the same model.
-    pub(super) more_roles: Vec<Role>,
-    pub(super) name: &'a ModelName,
-    pub(super) format: WireFormat,
-    pub(super) base_url: String,
-    /// The whole of its client, if it is on a cloud.
-    pub(super) cloud: Option<CloudKeys>,
-    pub(super) price: Option<&'a Price>,
-    pub(super) context_window: Option<NonZeroU64>,
-    /// Whether it gets the caller's subscription login, in place of an API key.
-    pub(super) takes_login: bool,
-}
-
-impl Target<'_> {
-    pub(super) fn has_role(&self, role: Role) -> bool {
-        self.role == role || self.more_roles.contains(&role)
-    }
-}
-
-/// Dollars a million tokens, for the first few of [`Self::PARTS`].
-#[derive(Clone)]
-pub(super) struct Price(pub(super) Vec<f64>);
-
-impl Price {
-    pub(super) const PARTS: [&str; 4] = ["input", "output", "cached_input", "cache_write"];
 }
 
 /// `targets` starts with one model, or with a capable one, perhaps a middle one, and an efficient one.
@@ -142,7 +110,7 @@ fn target(target: &Target<'_>, all: &[Target<'_>], found: Option<&Discovered>) -
         target.role.name(),
         quoted(&target.name.id),
         client_name(target, all),
-        window(target.context_window.or(found.and_then(|found| found.facts.context_window))),
+        window_line(target.context_window.or(found.and_then(|found| found.facts.context_window))),
     )
 }
 
@@ -150,16 +118,4 @@ fn target(target: &Target<'_>, all: &[Target<'_>], found: Option<&Discovered>) -
 fn inline_table(key: &str, members: impl Iterator<Item = String>) -> Option<String> {
     let members: Vec<_> = members.collect();
     (!members.is_empty()).then(|| format!("{key} = {{ {} }}\n", members.join(", ")))
-}
-
-pub(super) fn window(tokens: Option<NonZeroU64>) -> String {
-    match tokens {
-        Some(tokens) => format!("context_window = {tokens}"),
-        None => "# context_window = 131072".to_owned(),
-    }
-}
-
-/// `text` as a JSON string, which is also a valid TOML string.
-pub(super) fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
 }

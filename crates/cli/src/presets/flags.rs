@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use anyhow::{Context, bail, ensure};
 
-use super::config_text::{self, Discovery, Price, Target};
+use super::config_text::{self, Discovery};
 use super::role::Role;
+use super::target::{Price, Target};
 use super::{ModelName, Preset, clouds, is_set, subscription};
 use crate::pipe::tell;
 
@@ -151,7 +152,7 @@ impl Models {
     }
 
     /// Warns of each window that looks like a number of thousands.
-    pub(crate) fn question_small_windows(&self) {
+    pub(crate) fn warn_of_small_windows(&self) {
         for (role, name) in self.named() {
             if let Some(Tokens(tokens)) = find(&self.context_window, role, name)
                 && tokens.get() < SMALLEST_LIKELY_WINDOW

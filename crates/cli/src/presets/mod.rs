@@ -6,6 +6,7 @@ mod flags;
 mod role;
 mod route_text;
 mod subscription;
+mod target;
 
 use std::fmt;
 use std::str::FromStr;
@@ -18,6 +19,7 @@ use switchyard_protocol::WireFormat::{
 use self::Key::{Optional, Required};
 pub(crate) use self::config_text::Discovery;
 pub(crate) use self::flags::Models;
+use crate::environment;
 
 #[rustfmt::skip]
 static PRESETS: [Preset; 21] = [
@@ -140,7 +142,7 @@ pub(crate) fn provider_defaults(name: &str, address: Option<&str>) -> Option<(Wi
 }
 
 fn is_set(variable: &str) -> bool {
-    std::env::var(variable).is_ok_and(|value| !value.trim().is_empty())
+    environment::text(variable).is_some()
 }
 
 /// `provider/model`. The model's own name may hold more slashes.

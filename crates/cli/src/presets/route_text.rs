@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::num::NonZeroU64;
 
-use super::config_text::{Target, quoted, window};
 use super::role::Role;
+use super::target::{Target, window_line};
+use crate::toml_text::quoted;
 
 const AUTO: &str =
     r#"type = "auto" # the efficient model, until tool results show failures or a stall"#;
@@ -42,7 +43,7 @@ pub(super) fn write(targets: &[Target<'_>], long_prompt: NonZeroU64) -> String {
     };
     // What outgrows the other models goes to this one, so its window counts.
     let largest = targets.iter().find(|it| it.has_role(Role::LongContext)).unwrap_or(&targets[0]);
-    let window = window(largest.context_window);
+    let window = window_line(largest.context_window);
     let (conditions, direct) = (conditions(table, targets, long_prompt), direct(table, targets));
     format!(
         r#"[{table}]

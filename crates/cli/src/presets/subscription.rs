@@ -2,7 +2,7 @@
 
 use anyhow::{bail, ensure};
 
-use super::config_text::Target;
+use super::target::Target;
 
 /// The preset whose models a subscription pays for.
 pub(super) const PROVIDER: &str = "anthropic";

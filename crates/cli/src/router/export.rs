@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use anyhow::{bail, ensure};
 use switchyard_server::{ScoredPrompt, ScoredPrompts};
 
-use super::files::{is_same_file, save};
 use super::written_row::{GradedBy, WrittenRow, WrittenRun};
+use crate::files::{self, is_same_file};
 use crate::ledger::Ledgers;
 use crate::pipe::tell;
 use crate::show::{counted, grouped};
@@ -57,7 +57,7 @@ pub(super) fn run(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
         row.append_to(&mut bytes)?;
     }
     match args.out.as_ref().filter(|path| *path != "-") {
-        Some(path) => save(&bytes, path)?,
+        Some(path) => files::replace(path, bytes)?,
         None => out.write_all(&bytes)?,
     }
     let compared = by_prompt.values().filter(|by_target| by_target.len() > 1).count();

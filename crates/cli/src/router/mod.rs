@@ -1,10 +1,12 @@
 //! `switchyard router`.
 
+mod cells;
 mod chart;
 mod collect;
 mod csv_text;
 mod export;
-mod files;
+mod mistakes;
+
 mod report;
 mod rows;
 mod shape;
@@ -20,7 +22,8 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use switchyard_learn::{Bound, CascadeOptions, Cascades, Evaluation, Model, Router, TrainOptions};
 
-use self::files::{is_same_file, save};
+use self::mistakes::Mistakes;
+use crate::files::{self, is_same_file};
 use crate::lines::Lines;
 use crate::pipe::allow_closed;
 
@@ -129,7 +132,7 @@ fn train(args: Train, out: &mut impl Write) -> anyhow::Result<()> {
     let data = rows::read(&args.data)?;
     let trained = Router::train(&data, &options)
         .with_context(|| format!("cannot train on {}", args.data.display()))?;
-    save(&trained.router.to_bytes(), &args.out)?;
+    files::replace(&args.out, trained.router.to_bytes())?;
 
     let (router, evaluation) = (&trained.router, &trained.evaluation());
     if args.output.json {
@@ -144,10 +147,10 @@ fn predict(router: &Router, prompts: &Path, out: &mut impl Write) -> anyhow::Res
     struct Question<'a> {
         #[serde(borrow)]
         id: Option<&'a RawValue>,
-        prompt: rows::Prompt,
+        prompt: cells::Prompt,
     }
 
-    let mut mistakes = rows::Mistakes::default();
+    let mut mistakes = Mistakes::default();
     for line in Lines::open(prompts)? {
         let line = line?;
         let Some(Question { id, prompt }) = mistakes.note(line.parse()) else { continue };
@@ -227,5 +230,5 @@ fn cost(text: &str) -> anyhow::Result<(String, f64)> {
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
-    rows::number(text.trim()).ok_or("write a share, such as 0.05 or 5%")
+    cells::number(text.trim()).ok_or("write a share, such as 0.05 or 5%")
 }

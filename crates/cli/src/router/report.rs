@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use serde_json::Value;
 use switchyard_learn::{Cascades, CostSource, Estimate, Evaluation, Router};
 
 use super::chart;
 use crate::show::{self, Align, percent};
+use crate::toml_text::quoted;
 
 pub(super) fn training(
     out: &mut impl Write,
@@ -37,10 +37,10 @@ pub(super) fn training(
         (Some(_), None) => "The loss is an estimate. `--max-loss` gives a bound.".into(),
     };
     writeln!(out, "\n{verdict}\n\nTo serve it, name a target for each model:\n")?;
-    let file = Value::from(file.to_string_lossy());
+    let file = quoted(&file.to_string_lossy());
     writeln!(out, "[routes.learned]\nid = \"learned\"\ntype = \"learned\"\nfile = {file}")?;
     for model in router.models() {
-        let name = Value::from(&*model.name);
+        let name = quoted(&model.name);
         writeln!(out, "targets.{name} = {name}")?;
     }
     Ok(())

@@ -8,8 +8,9 @@ use anyhow::{Context, bail};
 use csv::StringRecord;
 use switchyard_learn::{Dataset, Outcome};
 
+use super::cells::outcome;
 use super::csv_text::{self, Table};
-use super::rows::{Mistakes, outcome};
+use super::mistakes::Mistakes;
 use crate::lines::mistake;
 use crate::pipe::tell;
 

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use switchyard_server::{Config, Route};
 
 use self::progress::Progress;
@@ -25,7 +25,8 @@ use self::read::{Found, Reader};
 use self::recorded::Recorded;
 use self::report::Report;
 use self::summary::Summary;
-use crate::explain::Headers;
+use crate::files;
+use crate::headers::Headers;
 use crate::period;
 use crate::pipe::allow_closed;
 use crate::source::{self, Source};
@@ -67,8 +68,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let report = replay_all(args, &args.source.load_without_keys()?)?;
     let summary = Summary::of(&report);
     if let Some(path) = &args.html {
-        std::fs::write(path, page::render(&report, &summary))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        files::write(path, page::render(&report, &summary))?;
     }
     let text = if args.json { serde_json::to_string_pretty(&report)? } else { summary.to_string() };
     allow_closed(writeln!(stdout(), "{text}"))

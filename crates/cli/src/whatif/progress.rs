@@ -1,7 +1,7 @@
 //! Tells the user, on standard error, how far the replay has got and what it has skipped.
 
+use crate::progress_line::ProgressLine;
 use crate::show::counted;
-use crate::status_line::StatusLine;
 
 /// How many skipped lines are shown. A newer agent may write thousands of lines of one new kind.
 const SHOWN_SKIPS: u64 = 50;
@@ -12,12 +12,12 @@ pub(super) struct Progress {
     conversations: u64,
     turns: u64,
     skips: u64,
-    line: StatusLine,
+    line: ProgressLine,
 }
 
 impl Progress {
     pub(super) fn new(files: usize) -> Self {
-        Self { files, file: 0, conversations: 0, turns: 0, skips: 0, line: StatusLine::new() }
+        Self { files, file: 0, conversations: 0, turns: 0, skips: 0, line: ProgressLine::new() }
     }
 
     pub(super) fn next_file(&mut self) {

@@ -31,7 +31,12 @@ impl<'a> Params<'a> {
 pub(super) fn shared_keys(sections: &[&Node], variables: &Variables<'_>) -> Keys {
     let get = |names: &[&str]| sections.iter().find_map(|section| section.get_any(names));
     let mut keys = Keys::default();
-    add_patience(&mut keys, get(&["timeout", "request_timeout"]), get(&["num_retries"]), variables);
+    add_timeout_and_retries(
+        &mut keys,
+        get(&["timeout", "request_timeout"]),
+        get(&["num_retries"]),
+        variables,
+    );
     let mut breaker = Map::new();
     if let Some(allowed) = get(&["allowed_fails"]).and_then(|node| variables.number(node)) {
         breaker.insert("failures".into(), (allowed as u32).saturating_add(1).into());
@@ -65,7 +70,7 @@ pub(super) fn keys(
     keys.set("extra_headers", headers(params, variables));
     keys.extend(shared.clone());
     let (timeout, retries) = (["timeout", "request_timeout"], ["num_retries", "max_retries"]);
-    add_patience(&mut keys, params.get(&timeout), params.get(&retries), variables);
+    add_timeout_and_retries(&mut keys, params.get(&timeout), params.get(&retries), variables);
     Ok(keys)
 }
 
@@ -178,7 +183,7 @@ fn headers(params: Params<'_>, variables: &Variables<'_>) -> Map<String, Value> 
     headers
 }
 
-fn add_patience(
+fn add_timeout_and_retries(
     keys: &mut Keys,
     timeout: Option<&Node>,
     retries: Option<&Node>,

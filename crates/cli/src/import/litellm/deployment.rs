@@ -58,7 +58,7 @@ pub(super) struct Deployment {
 }
 
 /// What every entry is read with.
-pub(super) struct Surroundings<'a> {
+pub(super) struct FileSettings<'a> {
     pub(super) variables: &'a Variables<'a>,
     pub(super) client_keys: Keys,
     /// The entries of `credential_list`, by name.
@@ -69,14 +69,14 @@ impl Deployment {
     /// Also returns its `model_name`. Fails with the reason why it cannot be carried over.
     pub(super) fn read<'a>(
         entry: &'a Node,
-        around: &Surroundings<'_>,
+        settings: &FileSettings<'_>,
         draft: &mut Draft,
     ) -> Result<(&'a str, Self), String> {
         let text = |node: Option<&'a Node>, name: &str| node?.get(name)?.text();
         let group = text(Some(entry), "model_name").ok_or("it has no `model_name`")?;
         let params = entry.get("litellm_params").ok_or("it has no `litellm_params`")?;
         let info = entry.get("model_info");
-        let variables = around.variables;
+        let variables = settings.variables;
         let name = variables.text(params.get("model").ok_or("it names no `model`")?)?;
         let mode = text(info, "mode");
         let model = Model::read(&name, text(Some(params), "custom_llm_provider"), mode)?;
@@ -89,13 +89,15 @@ impl Deployment {
         }
 
         let credentials = match text(Some(params), "litellm_credential_name") {
-            Some(name) => (around.credentials.get(name).and_then(|it| it.get("credential_values")))
-                .map(Some)
-                .ok_or("its credentials are not in the file's `credential_list`")?,
+            Some(name) => {
+                (settings.credentials.get(name).and_then(|it| it.get("credential_values")))
+                    .map(Some)
+                    .ok_or("its credentials are not in the file's `credential_list`")?
+            }
             None => None,
         };
         let all = Params { own: params, credentials };
-        let client = client::keys(&model, all, &around.client_keys, variables, draft)?;
+        let client = client::keys(&model, all, &settings.client_keys, variables, draft)?;
 
         let places: Vec<_> = [Some(params), info, Some(entry)].into_iter().flatten().collect();
         let get = |name: &str| places.iter().find_map(|place| place.get(name));

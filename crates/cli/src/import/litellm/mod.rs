@@ -10,7 +10,7 @@ mod variables;
 
 pub(super) use self::reasons::reason;
 
-use self::deployment::{Deployment, Surroundings};
+use self::deployment::{Deployment, FileSettings};
 use self::groups::Groups;
 use self::variables::{Variables, secret};
 use super::draft::{Draft, Keys, Section};
@@ -28,7 +28,7 @@ pub(super) fn convert(file: &Node) -> Result<Draft, Mistake> {
     let sections: Vec<_> = sections.into_iter().flatten().collect();
     let variables = Variables::of(file);
     let credentials = file.get("credential_list").map_or(&[][..], Node::items).iter();
-    let around = Surroundings {
+    let settings = FileSettings {
         variables: &variables,
         client_keys: client::shared_keys(&sections, &variables),
         credentials: credentials
@@ -38,7 +38,7 @@ pub(super) fn convert(file: &Node) -> Result<Draft, Mistake> {
 
     let mut groups = Groups::default();
     for entry in entries.items() {
-        match Deployment::read(entry, &around, &mut draft) {
+        match Deployment::read(entry, &settings, &mut draft) {
             Ok((name, deployment)) => groups.add(name, deployment),
             Err(cause) => entry.leave_out(cause),
         }

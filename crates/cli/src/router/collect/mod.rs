@@ -28,7 +28,7 @@ use self::judge::Judge;
 use self::model::Model;
 use self::plan::Plan;
 use self::work::{Ending, Stop};
-use super::files::is_same_file;
+use crate::files::is_same_file;
 use crate::pipe::{allow_closed, tell};
 use crate::process::LogFormat;
 use crate::show::{amount, counted};

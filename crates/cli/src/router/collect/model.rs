@@ -84,8 +84,8 @@ impl Model {
     }
 
     pub(super) async fn call(&self, purpose: Purpose, request: LlmRequest) -> Called {
-        let (meter, mut caller) = (Arc::new(Meter::default()), Caller::default());
-        caller.observer = Some(meter.clone());
+        let (observer, mut caller) = (Arc::new(CostObserver::default()), Caller::default());
+        caller.observer = Some(observer.clone());
         let mut call = Call::new(purpose, request.into(), [self.target().name().clone()]);
         // Nobody waits for this judge, and no grade can be had without it.
         (call.deadline, call.is_optional) = (None, false);
@@ -93,7 +93,7 @@ impl Model {
             Ok((response, _)) => response.llm_response.into_agg().await,
             Err(error) => Err(error),
         };
-        Called { reply, cost: meter.0.get().copied().flatten() }
+        Called { reply, cost: observer.0.get().copied().flatten() }
     }
 
     fn target(&self) -> &Upstream {
@@ -103,9 +103,9 @@ impl Model {
 
 /// Hears what a call to one target cost.
 #[derive(Default)]
-struct Meter(OnceLock<Option<f64>>);
+struct CostObserver(OnceLock<Option<f64>>);
 
-impl Observer for Meter {
+impl Observer for CostObserver {
     fn called(&self, call: &CallRecord) {
         self.0.get_or_init(|| call.cost());
     }

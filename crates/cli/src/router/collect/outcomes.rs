@@ -7,7 +7,7 @@ use super::grader::Grader;
 use super::journal::Journal;
 use super::plan::{Plan, Stage, answer_key};
 use super::prompts::Prompt;
-use crate::router::files::save;
+use crate::files;
 use crate::router::rows::MODEL_LABELLED;
 use crate::router::written_row::{GradedBy, WrittenRow, WrittenRun};
 use crate::show::{self, Align, amount, counted, grouped};
@@ -56,7 +56,7 @@ pub(super) fn write(plan: &Plan, journal: &Journal, path: &Path) -> anyhow::Resu
     }
     // A run that got nothing leaves the rows of an earlier one as they are.
     if summary.rows > 0 {
-        save(&bytes, path)?;
+        files::replace(path, bytes)?;
     }
     Ok(summary)
 }

@@ -1,14 +1,14 @@
 //! Shows on standard error how far the prompts have got, and what has failed.
 
+use crate::progress_line::ProgressLine;
 use crate::show::{amount, grouped, printable};
-use crate::status_line::StatusLine;
 
 const BAR_CELLS: u64 = 24;
 /// A provider that is down fails for every prompt.
 const SHOWN_FAILURES: u64 = 20;
 
 pub(super) struct Progress {
-    line: StatusLine,
+    line: ProgressLine,
     total: u64,
     done: u64,
     failures: u64,
@@ -19,7 +19,7 @@ impl Progress {
     pub(super) fn new(total: usize, done: usize, spent: f64) -> Self {
         let (total, done) = (total as u64, done as u64);
         let progress =
-            Self { line: StatusLine::new(), total, done, failures: 0, has_shown_feedback: false };
+            Self { line: ProgressLine::new(), total, done, failures: 0, has_shown_feedback: false };
         progress.line.show(&progress.status(spent));
         progress
     }

@@ -13,8 +13,9 @@ use super::expected::Expectation;
 use super::journal::Key;
 use crate::lines::{Lines, mistake};
 use crate::pipe::tell;
+use crate::router::cells;
 use crate::router::csv_text::{self, Table};
-use crate::router::rows::{self, Mistakes};
+use crate::router::mistakes::Mistakes;
 use crate::router::shape::Shape;
 use crate::show::counted;
 
@@ -238,7 +239,7 @@ fn text_of(value: &RawValue) -> anyhow::Result<Option<String>> {
     let text = match value.get() {
         "null" => return Ok(None),
         json if json.starts_with(['[', '{']) => bail!("write it as a string"),
-        json if json.starts_with('"') => serde_json::from_str::<rows::Prompt>(json)?.0,
+        json if json.starts_with('"') => serde_json::from_str::<cells::Prompt>(json)?.0,
         json => json.to_owned(),
     };
     Ok(Some(text).filter(|text| !text.trim().is_empty()))

@@ -7,12 +7,12 @@ const TERMINAL_PAUSE: Duration = Duration::from_millis(100);
 const LOG_PAUSE: Duration = Duration::from_secs(2);
 
 /// On a terminal, each status takes the place of the last. In a log, each is a line.
-pub(crate) struct StatusLine {
+pub(crate) struct ProgressLine {
     is_terminal: bool,
     shown: Instant,
 }
 
-impl StatusLine {
+impl ProgressLine {
     pub(crate) fn new() -> Self {
         Self { is_terminal: stderr().is_terminal(), shown: Instant::now() }
     }
