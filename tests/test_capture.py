@@ -259,7 +259,7 @@ def test_no_text_drives_the_terminal(start_metered):
     os.close(screen)
     os.close(terminal)
     for text in shown:
-        assert r"\u001b[2J" in text and text.replace("\n", "").isprintable()
+        assert (r"\u{1b}[2J" in text or r"\u001b[2J" in text) and text.replace("\n", "").isprintable()
     assert not any("\nstatus 200" in text for text in shown[:-1])
 
 

@@ -10,7 +10,7 @@ use switchyard_server::{Latest, LedgerEditor, StatusOf, Subject};
 
 use crate::ledger::LedgerChoice;
 use crate::pipe::allow_closed;
-use crate::show::printable;
+use crate::printable;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -44,7 +44,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     };
     ledger.score(&latest, score)?;
     let subject = match &latest.subject {
-        Subject::Conversation(id) => format!("conversation {}", printable(id)),
+        Subject::Conversation(id) => format!("conversation {}", printable::line(id)),
         Subject::Request(id) => format!("request {id}"),
     };
     allow_closed(writeln!(io::stdout(), "Scored {subject} as {word}."))

@@ -23,6 +23,7 @@ mod models;
 mod period;
 mod pipe;
 mod presets;
+mod printable;
 mod process;
 mod progress_line;
 mod quality;
@@ -131,7 +132,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 
 fn fail(error: anyhow::Error) -> u8 {
     match error.downcast_ref::<ConfigReport>() {
-        Some(report) => pipe::tell(report.coloured()),
+        Some(report) => pipe::tell_in_colour(report.coloured()),
         None => pipe::tell(format_args!("error: {error:#}")),
     }
     1

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind::BrokenPipe, Write};
 
+use crate::printable;
+
 /// A reader that has seen enough, such as `head`, is no failure.
 pub(crate) fn allow_closed(outcome: Result<(), impl Into<anyhow::Error>>) -> anyhow::Result<()> {
     match outcome.map_err(Into::<anyhow::Error>::into) {
@@ -12,6 +14,12 @@ pub(crate) fn allow_closed(outcome: Result<(), impl Into<anyhow::Error>>) -> any
 }
 
 /// Writes a line to standard error, whose reader may be gone. `eprintln!` would then panic.
+///
+/// It may quote a file or a server, so it is made [`printable`].
 pub(crate) fn tell(line: impl Display) {
+    tell_in_colour(printable::lines(&line.to_string()));
+}
+
+pub(crate) fn tell_in_colour(line: impl Display) {
     let _ = writeln!(anstream::stderr(), "{line}");
 }

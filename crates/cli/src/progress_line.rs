@@ -3,6 +3,8 @@
 use std::io::{IsTerminal, Write, stderr};
 use std::time::{Duration, Instant};
 
+use crate::printable;
+
 const TERMINAL_PAUSE: Duration = Duration::from_millis(100);
 const LOG_PAUSE: Duration = Duration::from_secs(2);
 
@@ -39,6 +41,6 @@ impl ProgressLine {
     fn write(&self, text: &str, end: &str) {
         let erase = if self.is_terminal { "\r\x1b[K" } else { "" };
         // A closed standard error must not stop the work.
-        let _ = write!(stderr(), "{erase}{text}{end}");
+        let _ = write!(stderr(), "{erase}{}{end}", printable::line(text));
     }
 }

@@ -8,7 +8,8 @@ use switchyard_server::{ArmQuality, LedgerEditor, QualityReport, RouteQuality};
 use crate::ledger::Ledgers;
 use crate::period::Period;
 use crate::pipe::{allow_closed, tell};
-use crate::show::{self, Align, amount, grouped, percent, printable};
+use crate::printable;
+use crate::show::{self, Align, amount, grouped, percent};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -58,7 +59,10 @@ fn reset(ledgers: &Ledgers, route: &str) -> anyhow::Result<()> {
 fn json(out: &mut impl Write, report: &QualityReport) -> io::Result<()> {
     for route in &report.routes {
         if let Some(warning) = route.warning() {
-            tell(format_args!("warning: on the route `{}`, {warning}", printable(&route.route)));
+            tell(format_args!(
+                "warning: on the route `{}`, {warning}",
+                printable::line(&route.route)
+            ));
         }
     }
     serde_json::to_writer_pretty(&mut *out, report)?;
@@ -90,7 +94,7 @@ fn text(out: &mut impl Write, report: &QualityReport) -> io::Result<()> {
             writeln!(
                 out,
                 "To route again: switchyard quality --reset {}",
-                printable(&route.route)
+                printable::line(&route.route)
             )?;
         }
         if let Some(warning) = route.warning() {
@@ -116,8 +120,7 @@ fn rows(route: &RouteQuality) -> Vec<Vec<String>> {
         ("sign: turns", |arm| Some(format!("{:.2}", arm.mean_turns()?))),
         ("sign: user spoke again", |arm| Some(format!("{:.2}", arm.mean_user_spoke_again()?))),
     ];
-    let heading =
-        vec![format!("route {}", printable(&route.route)), "routed".into(), "holdout".into()];
+    let heading = vec![format!("route {}", route.route), "routed".into(), "holdout".into()];
     let rows = measures.iter().map(|(name, cell)| {
         let [routed, holdout] =
             [&route.routed, &route.holdout].map(|arm| cell(arm).unwrap_or_else(|| "-".into()));

@@ -1,6 +1,6 @@
 //! How reports show numbers and tables.
 
-use std::borrow::Cow;
+use crate::printable;
 
 /// Columns are padded to this width at most, so that one long cell does not widen every line.
 const WIDEST_COLUMN: usize = 60;
@@ -14,16 +14,18 @@ pub(crate) enum Align {
     RightAfter(usize),
 }
 
-/// A line for each of `rows`, which are equally long.
+/// A line for each of `rows`, which are equally long. Its cells are made [`printable`].
 pub(crate) fn table(rows: &[impl AsRef<[String]>], align: Align) -> Vec<String> {
-    let columns = rows.first().map_or(0, |row| row.as_ref().len());
+    let cells = |row: &[String]| Vec::from_iter(row.iter().map(|cell| printable::line(cell)));
+    let rows = Vec::from_iter(rows.iter().map(|row| cells(row.as_ref())));
+    let columns = rows.first().map_or(0, Vec::len);
     let names = match align {
         Align::Left => columns,
         Align::Right => 1,
         Align::RightAfter(names) => names,
     };
     let widths = Vec::from_iter((0..columns).map(|column| {
-        let lengths = rows.iter().map(|row| row.as_ref()[column].chars().count());
+        let lengths = rows.iter().map(|row| row[column].chars().count());
         lengths.max().unwrap_or(0).min(WIDEST_COLUMN)
     }));
     let line = |row: &[String]| {
@@ -32,16 +34,7 @@ pub(crate) fn table(rows: &[impl AsRef<[String]>], align: Align) -> Vec<String> 
         });
         cells.collect::<String>().trim_end().to_owned()
     };
-    rows.iter().map(|row| line(row.as_ref())).collect()
-}
-
-/// Callers and providers choose some names, and a terminal obeys control characters.
-pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    if text.contains(char::is_control) {
-        text.escape_debug().to_string().into()
-    } else {
-        text.into()
-    }
+    rows.iter().map(|row| line(row)).collect()
 }
 
 pub(crate) fn percent(share: f64) -> String {

@@ -10,7 +10,8 @@ use switchyard_server::{LedgerReader, Status, StatusOf, is_postgres_url};
 
 use crate::ledger::LedgerChoice;
 use crate::pipe::allow_closed;
-use crate::show::{amount, printable};
+use crate::printable;
+use crate::show::amount;
 
 /// Claude Code sends a few thousand.
 const MOST_INPUT_BYTES: u64 = 1 << 20;
@@ -82,5 +83,5 @@ fn line(status: &Status) -> String {
     }
     parts.extend(status.error_status.map(|status| format!("the last call failed with {status}")));
     parts.extend(answer.as_ref().and_then(|answer| answer.reason.clone()));
-    printable(&parts.join(" · ")).into_owned()
+    printable::line(&parts.join(" · "))
 }

@@ -14,6 +14,7 @@ use switchyard_translation::Diagnostic;
 
 use super::conversation::{Conversation, Needs};
 use crate::findings::{self, WindowNeed};
+use crate::printable;
 
 const AT_ONCE: usize = 8;
 const NO_TOOLS_HINT: &str = "an agent needs a model that takes tools; if no agent uses this one, give its routes `tool_calling = false`";
@@ -217,7 +218,10 @@ impl fmt::Display for TargetCheck {
             }
             Outcome::Skipped { message } => ("skipped", AnsiColor::Yellow, format!(": {message}")),
             Outcome::Failed { message, hint, .. } => {
-                lines.extend([format!("{message:.400}"), format!("help: {hint}")]);
+                lines.extend([
+                    format!("{:.400}", Vec::from_iter(message.lines()).join(" ")),
+                    format!("help: {hint}"),
+                ]);
                 ("failed", AnsiColor::Red, String::new())
             }
         };
@@ -232,8 +236,7 @@ impl fmt::Display for TargetCheck {
         let deployment = self.deployment.as_ref().map(|it| format!("/{it}")).unwrap_or_default();
         write!(f, "{style}{word:7}{style:#} {target}{deployment}: {model} at {base_url}{detail}")?;
         for line in lines {
-            // A terminal would obey control characters in the provider's message.
-            write!(f, "\n{:8}{}", "", line.replace(char::is_control, " "))?;
+            write!(f, "\n{:8}{}", "", printable::line(&line))?;
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ use switchyard_protocol::ModelId;
 use switchyard_server::{Route, RouteCheck};
 
 use super::Outcome;
+use crate::printable;
 use crate::show::percent;
 
 pub(super) struct Report<W> {
@@ -68,7 +69,7 @@ impl<W: Write> Report<W> {
         let (request, id, algorithm) = (self.conversations, route.id(), route.algorithm().name());
         writeln!(self.out, "Request {request}{turn}, route {id} ({algorithm})")?;
         for (label, text) in rows(route, outcome).iter().filter(|(_, text)| !text.is_empty()) {
-            writeln!(self.out, "  {label:<10} {text}")?;
+            writeln!(self.out, "  {label:<10} {}", printable::line(text))?;
         }
         writeln!(self.out)
     }

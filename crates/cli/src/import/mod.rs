@@ -16,6 +16,7 @@ use switchyard_server::Loader;
 use self::draft::Draft;
 use self::parse::Mistake;
 use self::tree::{Node, Note, Outcome, Reasons};
+use crate::printable;
 use crate::{lines, pipe};
 
 const MOST_MIB: u64 = 8;
@@ -64,7 +65,7 @@ impl Product {
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let (importer, path) = (args.from.importer(), args.file.as_path());
-    let at_line = |it: Mistake| lines::mistake(path, it.line as u64, printable(&it.problem));
+    let at_line = |it: Mistake| lines::mistake(path, it.line as u64, it.problem);
     let file = (importer.parse)(&read(path)?).map_err(at_line)?;
     secrets::mark_secrets(&file);
     let draft = (importer.convert)(&file).map_err(at_line)?;
@@ -72,7 +73,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let notes = file.notes(importer.reasons);
     for Note { line, path: setting, outcome, reason } in &notes {
         let verdict = if *outcome == Outcome::LeftOut { " is not carried over" } else { "" };
-        pipe::tell(printable(&format!(
+        pipe::tell(printable::line(&format!(
             "{}:{line}: `{setting}`{verdict}: {reason}",
             path.display()
         )));
@@ -84,7 +85,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 
     let variables = Vec::from_iter(draft.variables()).join(", ");
     let first = if variables.is_empty() { variables } else { format!(" set {variables},") };
-    pipe::tell(printable(&format!(
+    pipe::tell(printable::line(&format!(
         "Next, save the config,{first} and run `switchyard check --online` on it."
     )));
     Ok(())
@@ -109,9 +110,4 @@ fn check(text: &str, sources: &[usize]) -> Result<(), Mistake> {
     let message = first["message"].as_str().unwrap_or_default();
     let problem = format!("the config made from this would be refused: {message}");
     Err(Mistake::new(line.copied().unwrap_or(1), problem))
-}
-
-/// The file's own names must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
 }

@@ -1,7 +1,7 @@
 //! `switchyard inspect`.
 
 mod part;
-mod printable;
+
 mod view;
 
 use std::io::{Write, stdout};
@@ -14,6 +14,7 @@ use switchyard_server::capture::{Exchange, Folder};
 
 use self::part::Part;
 use crate::pipe::{allow_closed, tell};
+use crate::printable;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -10,8 +10,8 @@ use anyhow::{Context, ensure};
 use switchyard_protocol::Metadata;
 use switchyard_server::capture::{Body, Exchange};
 
-use super::printable;
 use crate::pipe::{allow_closed, tell};
+use crate::printable;
 use crate::show::counted;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

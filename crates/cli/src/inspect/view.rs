@@ -5,7 +5,7 @@ use std::fmt::{self, Formatter};
 use switchyard_libsy::Purpose;
 use switchyard_server::capture::{Attempt, Exchange, Message, Outline};
 
-use super::printable;
+use crate::printable;
 use crate::show::{Align, counted, grouped, table};
 
 /// Of a longer body, so many bytes are shown at each end.
@@ -30,7 +30,7 @@ pub(super) fn list(exchanges: &[Exchange<()>]) -> String {
             attempts.len().to_string(),
             error.unwrap_or_default().chars().take(LISTED_ERROR_CHARS).collect(),
         ];
-        rows.push(row.map(|cell| printable::line(&cell)));
+        rows.push(row);
     }
     table(&rows, Align::Left).join("\n") + "\n"
 }

@@ -13,8 +13,8 @@ use switchyard_llm_client::HttpClient;
 
 use super::KEY_VARIABLE;
 use crate::environment;
+use crate::printable;
 use crate::process::{self, DEFAULT_PORT};
-use crate::show::printable;
 
 const REPLY_TIME: Duration = Duration::from_secs(60);
 
@@ -65,7 +65,7 @@ impl Gateway {
             Some(_) if reply["error"]["code"] == "endpoint_not_found" => bail!(
                 "this gateway has no keys, or `--url` is wrong; `switchyard keys new NAME --admin` makes the first, for its config"
             ),
-            Some(message) => bail!("{}", printable(message)),
+            Some(message) => bail!("{}", printable::line(message)),
             None => bail!("the reply, with the status {status}, is not a gateway's; check `--url`"),
         }
     }

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use crate::pipe::tell;
-use crate::show::{Align, amount, printable, table};
+use crate::printable;
+use crate::show::{Align, amount, table};
 
 const TITLES: [&str; 7] = ["Team", "From", "Expires", "Locked out", "Budget", "Spent", "Left"];
 /// The columns that a team has too begin here.
@@ -41,7 +42,7 @@ pub(super) fn one_key(key: &Value) -> Vec<String> {
         Some(true) => vec![format!("The key {} is revoked.", text(&key["name"]))],
         _ => spending_table("Key", std::slice::from_ref(key), 0),
     };
-    lines.extend(key["problem"].as_str().map(|problem| printable(problem).into_owned()));
+    lines.extend(key["problem"].as_str().map(printable::line));
     if let Some(changes) = key["changes"].as_array().filter(|changes| !changes.is_empty()) {
         let row = |change: &Value| ["time", "by", "action", "fields"].map(|it| text(&change[it]));
         let titles = ["Time", "By", "Change", "Fields after it"].map(str::to_owned);
@@ -86,7 +87,7 @@ fn dollars(value: &Value) -> String {
 fn text(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
-        Value::String(text) => printable(text).into_owned(),
-        other => printable(&other.to_string()).into_owned(),
+        Value::String(text) => printable::line(text),
+        other => printable::line(&other.to_string()),
     }
 }

@@ -7,6 +7,7 @@ use switchyard_catalog::{Catalog, Origin, Price, Sourced};
 use switchyard_protocol::Effort;
 
 use super::search::Found;
+use crate::printable;
 use crate::show::{Align, counted, grouped, table};
 
 const UNKNOWN: &str = "unknown";
@@ -45,7 +46,7 @@ pub(super) fn text(catalog: &Catalog, found: &Found) -> String {
         let whose = if origin == Origin::UserCopy { "Your copy" } else { "The public list" };
         let (models, date) = (counted(list.names().len() as u64, "model"), list.date());
         let line = format!("{whose} has {models}, as of {date}, from {}.", list.source());
-        lines.push(line.replace(char::is_control, " "));
+        lines.push(printable::line(&line));
     }
     lines.join("\n")
 }
@@ -91,7 +92,7 @@ fn facts(sourced: &Sourced) -> Vec<[String; 3]> {
     for (label, field, efforts) in some_efforts {
         if let Some(efforts) = efforts.as_ref().filter(|efforts| !efforts.is_empty()) {
             let names: Vec<_> = efforts.iter().map(Effort::as_str).collect();
-            rows.push(row(label, field, Some(names.join(", ").escape_debug().to_string())));
+            rows.push(row(label, field, Some(names.join(", "))));
         }
     }
     // Few models have these listed, so they are shown only where they are known.

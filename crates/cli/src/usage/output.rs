@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use switchyard_server::{UsageDetail, UsageGroup, UsageTable, UsageTotals};
 
-use crate::show::{self, Align, printable};
+use crate::show::{self, Align};
 
 const SUM_TITLES: [&str; 8] =
     ["calls", "errors", "input", "cached", "output", "cost", "lost to misses", "saved (estimate)"];
@@ -28,8 +28,7 @@ pub(super) fn table(out: &mut dyn Write, report: &UsageTable) -> io::Result<()> 
             _ => name.clone(),
         });
         let details = details.iter().map(|detail| detail.of(line).unwrap_or_else(|| "-".into()));
-        let names = names.chain(details).map(|name| printable(&name).into_owned());
-        rows.push(names.chain(cells(&line.totals)).collect());
+        rows.push(names.chain(details).chain(cells(&line.totals)).collect());
     }
     let name_columns = report.by.len() + details.len();
     let mut last = vec![String::new(); name_columns];

@@ -6,7 +6,8 @@ use std::fmt::{self, Display};
 use super::recorded::{RecordedCost, UNNAMED};
 use super::report::{Report, RouteReport};
 use super::tally::{Tally, Totals};
-use crate::show::{Align, counted, grouped, percent, printable, table};
+use crate::printable;
+use crate::show::{Align, counted, grouped, percent, table};
 
 pub(super) const COLUMNS: [&str; 7] =
     ["Route", "Cost", "Saving", "Turns by model", "Switches", "Lost cache", "Moves down"];
@@ -88,7 +89,7 @@ fn recorded_row(report: &Report, recorded: &RecordedCost) -> [String; COLUMNS.le
     let named = recorded.models.iter().filter(|model| model.target.as_str() != UNNAMED);
     let shares = named.map(|model| {
         let share = percent(model.turns as f64 / report.turns as f64);
-        format!("{:.60} {share}", printable(model.target.as_str()))
+        format!("{:.60} {share}", printable::line(model.target.as_str()))
     });
     let mut row: [String; COLUMNS.len()] = Default::default();
     row[0] = "as recorded".into();
@@ -148,7 +149,7 @@ fn notes(report: &Report) -> Vec<String> {
         UNNAMED => "Some turns record neither a model nor a cost, so `as recorded` lacks them.".into(),
         name => format!(
             "The recorded model `{:.60}` has no price. A target with that `id` can give it one.",
-            printable(name)
+            printable::line(name)
         ),
     }));
     if report.undated_turns > 0 {

@@ -1,7 +1,7 @@
 //! Shows on standard error how far the prompts have got, and what has failed.
 
 use crate::progress_line::ProgressLine;
-use crate::show::{amount, grouped, printable};
+use crate::show::{amount, grouped};
 
 const BAR_CELLS: u64 = 24;
 /// A provider that is down fails for every prompt.
@@ -34,7 +34,7 @@ impl Progress {
     pub(super) fn failed(&mut self, message: &str) {
         self.failures += 1;
         if self.failures <= SHOWN_FAILURES {
-            self.say(&printable(message));
+            self.say(message);
         }
     }
 
@@ -43,7 +43,7 @@ impl Progress {
         if !std::mem::replace(&mut self.has_shown_feedback, true) {
             self.say(&format!("note: the first answer to fail was to line {line}:"));
             for said in feedback.lines() {
-                self.say(&format!("  {}", printable(said)));
+                self.say(&format!("  {said}"));
             }
         }
     }

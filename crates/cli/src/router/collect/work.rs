@@ -17,8 +17,8 @@ use super::model::Model;
 use super::plan::{Plan, Stage, answer_key};
 use super::progress::Progress;
 use super::prompts::Prompt;
+use crate::printable;
 use crate::process;
-use crate::show::printable;
 
 /// After so many, the other models' answers would be paid for without a row to show for it.
 const FAILURES_IN_A_ROW: u32 = 5;
@@ -216,7 +216,10 @@ impl State<'_> {
         *streak += 1;
         let is_lasting = matches!(kind, Some(Authentication | Permission | NotFound | OutOfCredit));
         if is_lasting || *streak >= FAILURES_IN_A_ROW {
-            self.stop(Stop::Failing(anyhow!("stopped, since {who} fails: {}", printable(&cause))));
+            self.stop(Stop::Failing(anyhow!(
+                "stopped, since {who} fails: {}",
+                printable::line(&cause)
+            )));
         }
     }
 }
