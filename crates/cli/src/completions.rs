@@ -1,7 +1,5 @@
 //! `switchyard completions`.
 
-use std::io::{Write, stdout};
-
 use clap::CommandFactory;
 use clap_complete::Shell;
 
@@ -15,5 +13,5 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     // The generator panics if it cannot write, as to a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut crate::Command::command(), "switchyard", &mut script);
-    Ok(stdout().write_all(&script)?)
+    crate::pipe::print(script)
 }

@@ -1,7 +1,6 @@
 //! `switchyard feedback`.
 
 use std::env;
-use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
@@ -9,7 +8,7 @@ use clap::ValueEnum;
 use switchyard_server::{Latest, LedgerEditor, StatusOf, Subject};
 
 use crate::ledger::LedgerChoice;
-use crate::pipe::allow_closed;
+use crate::pipe::print_line;
 use crate::printable;
 
 #[derive(clap::Args)]
@@ -47,7 +46,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         Subject::Conversation(id) => format!("conversation {}", printable::line(id)),
         Subject::Request(id) => format!("request {id}"),
     };
-    allow_closed(writeln!(io::stdout(), "Scored {subject} as {word}."))
+    print_line(format_args!("Scored {subject} as {word}."))
 }
 
 /// Unlike a status line, a score must not go to another folder's conversation.

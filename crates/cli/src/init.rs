@@ -1,7 +1,7 @@
 //! `switchyard init`.
 
 use std::fs::File;
-use std::io::{ErrorKind, Write, stdout};
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
@@ -42,7 +42,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     // The keys may be set later, or on another machine.
     Loader::default().with_variables(|_| Some("unused".into())).parse(&text, FLAGS.as_ref())?;
     if args.file.as_os_str() == "-" {
-        return Ok(stdout().write_all(text.as_bytes())?);
+        return pipe::print(text);
     }
     let path = args.file.display();
     let file = if args.force { File::create(&args.file) } else { File::create_new(&args.file) };
@@ -55,14 +55,13 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let keys = args.models.check_keys().err().map(|missing| format!("{missing}, and then "));
     let name = path.to_string();
     let word = shlex::try_quote(&name)?;
-    Ok(writeln!(
-        stdout(),
+    pipe::print_line(format_args!(
         "Wrote {path}. Next, {}try one of these:\n\n  \
          switchyard check --online {word}\n  \
          switchyard launch claude --config {word}\n  \
          switchyard serve --config {word}",
         keys.unwrap_or_default()
-    )?)
+    ))
 }
 
 /// Tells the user what the servers said, on standard error, since the file may go to standard output.

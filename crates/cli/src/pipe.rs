@@ -13,6 +13,16 @@ pub(crate) fn allow_closed(outcome: Result<(), impl Into<anyhow::Error>>) -> any
     }
 }
 
+/// Writes to standard output.
+pub(crate) fn print(bytes: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    let mut out = io::stdout().lock();
+    allow_closed(out.write_all(bytes.as_ref()).and_then(|()| out.flush()))
+}
+
+pub(crate) fn print_line(line: impl Display) -> anyhow::Result<()> {
+    print(format!("{line}\n"))
+}
+
 /// Writes a line to standard error, whose reader may be gone. `eprintln!` would then panic.
 ///
 /// It may quote a file or a server, so it is made [`printable`].

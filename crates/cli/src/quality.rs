@@ -7,7 +7,7 @@ use switchyard_server::{ArmQuality, LedgerEditor, QualityReport, RouteQuality};
 
 use crate::ledger::Ledgers;
 use crate::period::Period;
-use crate::pipe::{allow_closed, tell};
+use crate::pipe::{allow_closed, print_line, tell};
 use crate::printable;
 use crate::show::{self, Align, amount, grouped, percent};
 
@@ -53,7 +53,7 @@ fn reset(ledgers: &Ledgers, route: &str) -> anyhow::Result<()> {
     );
     let done =
         "is reset. Its gateways route again within two seconds, and the comparison begins afresh.";
-    allow_closed(writeln!(io::stdout(), "The route `{route}` {done}"))
+    print_line(format_args!("The route `{route}` {done}"))
 }
 
 fn json(out: &mut impl Write, report: &QualityReport) -> io::Result<()> {

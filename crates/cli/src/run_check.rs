@@ -1,11 +1,11 @@
 //! `switchyard run-check`, which `launch` gives Aider as its test command.
 
-use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use anyhow::Context;
 use switchyard_server::AgentCheck;
 
+use crate::pipe::print_line;
 use crate::process;
 
 #[derive(clap::Args)]
@@ -21,6 +21,6 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<u8> {
     let check: AgentCheck = serde_json::from_slice(&described).with_context(unreadable)?;
 
     let Err(notice) = process::block_on(check.run())? else { return Ok(0) };
-    writeln!(stdout(), "{notice}")?;
+    print_line(notice)?;
     Ok(1)
 }

@@ -1,7 +1,5 @@
 //! `switchyard schema`.
 
-use std::io::{Write, stdout};
-
 use switchyard_server::{config_reference, config_schema};
 
 #[derive(clap::Args)]
@@ -12,6 +10,5 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let text = if args.markdown { config_reference() } else { config_schema() };
-    Ok(stdout().write_all(text.as_bytes())?)
+    crate::pipe::print(if args.markdown { config_reference() } else { config_schema() })
 }

@@ -2,14 +2,14 @@
 //! and reads nothing but the ledger.
 
 use std::env;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 use switchyard_server::{LedgerReader, Status, StatusOf, is_postgres_url};
 
 use crate::ledger::LedgerChoice;
-use crate::pipe::allow_closed;
+use crate::pipe::print_line;
 use crate::printable;
 use crate::show::amount;
 
@@ -50,7 +50,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         Some(status) => line(&status),
         None => "Switchyard: no calls yet".to_owned(),
     };
-    allow_closed(writeln!(io::stdout(), "{text}"))
+    print_line(text)
 }
 
 fn claude_session() -> anyhow::Result<String> {

@@ -1,7 +1,7 @@
 //! `switchyard translate`.
 
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
@@ -10,7 +10,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use switchyard_protocol::{Block, ErrorKind, FormatId, LlmRequest, LlmResponseChunk};
 use switchyard_translation::{Diagnostic, ExchangeContext, Profile, Target, TranslationEngine};
 
-use crate::pipe::tell;
+use crate::pipe::{print, tell};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -82,7 +82,7 @@ fn read(args: &Args) -> anyhow::Result<Bytes> {
 }
 
 fn print_line(body: &[u8]) -> anyhow::Result<()> {
-    Ok(io::stdout().write_all(&[body.trim_ascii_end(), b"\n"].concat())?)
+    print([body.trim_ascii_end(), b"\n"].concat())
 }
 
 impl Translator {
@@ -161,7 +161,7 @@ impl Translator {
             encoder.push(event, &mut frames);
         }
         encoder.finish(&mut frames);
-        io::stdout().write_all(&frames)?;
+        print(frames)?;
         match events.iter().find_map(|event| event.error()) {
             Some(error) if matches!(error.kind(), ErrorKind::Decode | ErrorKind::Transport) => {
                 Err(error.clone().into())

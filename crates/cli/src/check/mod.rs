@@ -6,12 +6,12 @@ mod online;
 use std::io::Write;
 use std::time::Duration;
 
-use anstream::stdout;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use switchyard_server::{Config, ConfigReport, Loader};
 use tracing::Level;
 
+use crate::pipe::{allow_closed, print_line};
 use crate::source::{FileOrSource, route_ids};
 use crate::{pipe, process};
 
@@ -47,7 +47,7 @@ async fn check(args: Args) -> anyhow::Result<()> {
                 None => json!([mistake(&error)]),
             };
             let report = json!({"ok": false, "mistakes": mistakes, "routes": [], "targets": []});
-            writeln!(stdout(), "{report}")?;
+            print_line(report)?;
             return Err(error);
         }
         loaded => loaded?,
@@ -71,13 +71,13 @@ async fn check(args: Args) -> anyhow::Result<()> {
         if let Some(warning) = warning {
             report["warnings"] = json!([warning]);
         }
-        writeln!(stdout(), "{report}")?;
+        print_line(report)?;
     } else {
         for check in &checks {
-            writeln!(stdout(), "{check}")?;
+            allow_closed(writeln!(anstream::stdout(), "{check}"))?;
         }
         if let Some(warning) = warning {
-            writeln!(stdout(), "warning: {warning}")?;
+            print_line(format_args!("warning: {warning}"))?;
         }
     }
     ensure!(failed == 0, "{failed} of {} targets failed", checks.len());
@@ -103,5 +103,5 @@ fn mistake(error: &anyhow::Error) -> Value {
 }
 
 pub(crate) fn confirm(config: &Config) -> anyhow::Result<()> {
-    Ok(writeln!(stdout(), "server OK: {}", route_ids(config).join(", "))?)
+    print_line(format_args!("server OK: {}", route_ids(config).join(", ")))
 }

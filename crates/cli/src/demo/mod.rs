@@ -26,6 +26,7 @@ use tracing::Level;
 use self::caller::Agent;
 use self::clock::RewoundClock;
 use self::simulation::Simulation;
+use crate::pipe::allow_closed;
 use crate::process;
 
 /// Each route, and the format in which it calls the provider.
@@ -49,7 +50,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     // Each scripted failure would be a warning.
     let outcome = process::run(Level::ERROR, demo(args, &mut records));
     records.map_or(Ok(()), Records::remove)?;
-    outcome
+    allow_closed(outcome)
 }
 
 /// The folder of the demo's ledger and captures, and the gateway that writes there.

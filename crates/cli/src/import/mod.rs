@@ -7,7 +7,7 @@ mod parse;
 mod secrets;
 mod tree;
 
-use std::io::{Read, Write, stdout};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
@@ -81,7 +81,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     ensure!(draft.has_routes(), "no model of {} can be carried over", path.display());
     let (text, sources) = draft.text(importer.product);
     check(&text, &sources).map_err(at_line)?;
-    pipe::allow_closed(stdout().write_all(text.as_bytes()))?;
+    pipe::print(text)?;
 
     let variables = Vec::from_iter(draft.variables()).join(", ");
     let first = if variables.is_empty() { variables } else { format!(" set {variables},") };

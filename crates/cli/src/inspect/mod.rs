@@ -4,7 +4,6 @@ mod part;
 
 mod view;
 
-use std::io::{Write, stdout};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -13,7 +12,7 @@ use switchyard_server::Loader;
 use switchyard_server::capture::{Exchange, Folder};
 
 use self::part::Part;
-use crate::pipe::{allow_closed, tell};
+use crate::pipe::{print, tell};
 use crate::printable;
 
 #[derive(clap::Args)]
@@ -56,7 +55,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     if args.out.is_some() || args.part.is_some() || args.attempt.is_some() {
         return part::write(&exchange, args.part, args.attempt, args.out.as_deref());
     }
-    print(&match args.json {
+    print(match args.json {
         true => printable::json(&exchange)?,
         false => view::Whole { exchange: &exchange, is_full: args.full }.to_string(),
     })
@@ -91,7 +90,7 @@ fn list(folder: &Folder, as_json: bool) -> anyhow::Result<()> {
             Err(error) => tell(format_args!("warning: {}", printable::line(&error.to_string()))),
         }
     }
-    print(&match as_json {
+    print(match as_json {
         true => printable::json(&exchanges)?,
         false if exchanges.is_empty() => nothing_in(folder) + "\n",
         false => view::list(&exchanges),
@@ -103,10 +102,6 @@ fn nothing_in(folder: &Folder) -> String {
         "nothing is captured in {}; give `serve` or `launch` the flag `--capture failed` or `--capture all`",
         folder.path().display()
     )
-}
-
-fn print(text: &str) -> anyhow::Result<()> {
-    allow_closed(stdout().write_all(text.as_bytes()))
 }
 
 fn id(text: &str) -> Result<u64, &'static str> {

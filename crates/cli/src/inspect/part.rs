@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use switchyard_protocol::Metadata;
 use switchyard_server::capture::{Body, Exchange};
 
-use crate::pipe::{allow_closed, tell};
+use crate::pipe::{self, tell};
 use crate::printable;
 use crate::show::counted;
 
@@ -84,12 +84,10 @@ fn select(
 }
 
 fn print(body: &Body) -> anyhow::Result<()> {
-    let mut out = stdout().lock();
-    let written = match out.is_terminal() {
-        true => writeln!(out, "{}", printable::lines(&String::from_utf8_lossy(&body.bytes))),
-        false => out.write_all(&body.bytes),
-    };
-    allow_closed(written.and_then(|()| out.flush()))
+    match stdout().is_terminal() {
+        true => pipe::print_line(printable::lines(&String::from_utf8_lossy(&body.bytes))),
+        false => pipe::print(&body.bytes),
+    }
 }
 
 /// The commands that take the file.

@@ -12,7 +12,7 @@ use switchyard_server::NewKey;
 
 use self::fields::Fields;
 use self::gateway::{Gateway, key_path};
-use crate::pipe::allow_closed;
+use crate::pipe::print_line;
 use crate::toml_text;
 
 /// Holds the user's own key for a gateway.
@@ -112,7 +112,7 @@ impl Named {
 
 fn print(gateway: &Gateway, reply: &Value, in_words: InWords) -> anyhow::Result<()> {
     let text = if gateway.json { format!("{reply:#}") } else { in_words(reply).join("\n") };
-    allow_closed(writeln!(stdout(), "{text}"))
+    print_line(text)
 }
 
 fn print_table(name: String, admin: bool) -> anyhow::Result<()> {

@@ -4,11 +4,9 @@ mod output;
 mod search;
 mod update;
 
-use std::io::{Write, stdout};
-
 use switchyard_catalog::Catalog;
 
-use crate::pipe::{allow_closed, tell};
+use crate::pipe::{print_line, tell};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
@@ -36,7 +34,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let found = search::search(&catalog, args.name.as_deref().unwrap_or_default())?;
     let text =
         if args.json { output::json(&catalog, &found) } else { output::text(&catalog, &found) };
-    allow_closed(writeln!(stdout(), "{text}"))
+    print_line(text)
 }
 
 /// The catalogue with the user's copy. If that is broken, it warns and gives the built-in one.

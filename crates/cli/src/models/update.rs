@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::DirBuilder;
-use std::io::{self, Read, Write, stdout};
+use std::io::{self, Read};
 use std::path::Path;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use switchyard_llm_client::download;
 
 use crate::files;
 use crate::lines;
-use crate::pipe::{allow_closed, tell};
+use crate::pipe::{print_line, tell};
 use crate::process;
 use crate::show::{counted, grouped};
 
@@ -51,7 +51,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let before = switchyard_server::user_catalog().unwrap_or_default();
     make_folder_of(&path).with_context(|| files::cannot_write(&path))?;
     files::replace(&path, list.to_string())?;
-    allow_closed(writeln!(stdout(), "{}", report(&before, list, &path)))
+    print_line(report(&before, list, &path))
 }
 
 /// What has changed, now that `list` has replaced any copy that was in the catalogue `before`.

@@ -1,12 +1,11 @@
 //! `switchyard usage import`.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use switchyard_server::{LedgerEditor, LedgerReader};
 
 use crate::ledger::{distinct, path_under, refuse_config};
-use crate::pipe::allow_closed;
+use crate::pipe::print_line;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -33,12 +32,9 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     for source in sources {
         let added = ledger.import(&source)?;
         let (from, into) = (source.name(), ledger.name());
-        allow_closed(writeln!(
-            io::stdout(),
+        print_line(format_args!(
             "{from} -> {into}\n  calls added: {}, there already: {}, keys added: {}",
-            added.calls,
-            added.known_calls,
-            added.keys
+            added.calls, added.known_calls, added.keys
         ))?;
     }
     Ok(())

@@ -12,7 +12,6 @@ mod report;
 mod summary;
 mod tally;
 
-use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -28,7 +27,7 @@ use self::summary::Summary;
 use crate::files;
 use crate::headers::Headers;
 use crate::period;
-use crate::pipe::allow_closed;
+use crate::pipe::print_line;
 use crate::source::{self, Source};
 
 #[derive(clap::Args)]
@@ -71,7 +70,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         files::write(path, page::render(&report, &summary))?;
     }
     let text = if args.json { serde_json::to_string_pretty(&report)? } else { summary.to_string() };
-    allow_closed(writeln!(stdout(), "{text}"))
+    print_line(text)
 }
 
 fn chosen(config: &Config, ids: &[String]) -> anyhow::Result<Vec<Arc<Route>>> {

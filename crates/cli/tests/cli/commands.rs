@@ -61,3 +61,20 @@ fn a_failure_is_no_panic_when_nobody_reads_it() {
         Some(1)
     );
 }
+
+#[test]
+fn a_reader_that_leaves_early_is_no_failure() {
+    for line in [
+        "schema",
+        "completions bash",
+        "init - --model ollama/a",
+        "check --model ollama/a",
+        "check --json --model ollama/a",
+        "demo --once",
+    ] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let ran = run(switchyard(&Vec::from_iter(line.split(' '))).stdout(writer));
+        assert_eq!((ran.code, ran.err.as_str()), (Some(0), ""), "{line}");
+    }
+}
