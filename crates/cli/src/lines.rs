@@ -14,6 +14,9 @@ const BOM: &[u8] = b"\xef\xbb\xbf";
 const UTF_16: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
 /// A line may hold a whole conversation, with its images.
 const MAX_LINE_MIB: u64 = 256;
+/// For a file of data that is read whole.
+pub(crate) const MAX_FILE_MIB: u64 = 1024;
+const NOT_UTF_8: &str = "it is not UTF-8 text; save it as UTF-8";
 
 /// The unpacked text of the file at `path`, without a byte order mark. `-` is standard input.
 pub(crate) fn open(path: &Path) -> anyhow::Result<Box<dyn BufRead>> {
@@ -35,6 +38,27 @@ pub(crate) fn open(path: &Path) -> anyhow::Result<Box<dyn BufRead>> {
     open().with_context(|| format!("cannot read {}", path.display()))
 }
 
+/// The whole of what [`open`] gives, unless that is larger than `most_mib`.
+pub(crate) fn read_text(path: &Path, most_mib: u64) -> anyhow::Result<String> {
+    whole_text(path, open(path)?, most_mib)
+}
+
+/// As [`read_text`], for a `source` that was [opened](open) at `path`.
+pub(crate) fn whole_text(path: &Path, source: impl Read, most_mib: u64) -> anyhow::Result<String> {
+    let read = || {
+        let (mut bytes, mut source) = (Vec::new(), source.take((most_mib << 20) + 1));
+        source.read_to_end(&mut bytes)?;
+        ensure!(source.limit() > 0, "it is larger than {most_mib} MiB");
+        Ok(bytes)
+    };
+    let bytes = read().with_context(|| format!("cannot read {}", path.display()))?;
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();
+        mistake(path, line as u64, NOT_UTF_8)
+    })
+}
+
 /// Enough bytes to recognise a mark, however a pipe delivers them, and the rest.
 fn split_start(mut source: Box<dyn Read>) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
     let mut start = Vec::new();
@@ -45,6 +69,12 @@ fn split_start(mut source: Box<dyn Read>) -> io::Result<(Vec<u8>, Box<dyn Read>)
 /// A mistake at a line of a file.
 pub(crate) fn mistake(path: &Path, line: u64, problem: impl Display) -> anyhow::Error {
     anyhow!("{}:{line}: {problem:#}", path.display())
+}
+
+/// What `error` says, without its place in a text that is only a part of a file.
+pub(crate) fn json_problem(error: &serde_json::Error) -> String {
+    let said = error.to_string();
+    format!("{:.200}", said.rsplit_once(" at line ").map_or(&*said, |(problem, _)| problem))
 }
 
 /// The lines of a file that are not blank. It ends after an error, since the rest cannot be read.
@@ -99,18 +129,24 @@ pub(crate) struct Line<'a> {
 impl Line<'_> {
     /// The line's JSON value.
     pub(crate) fn parse<'de, T: Deserialize<'de>>(&'de self) -> anyhow::Result<T> {
-        let text = str::from_utf8(&self.bytes)
-            .map_err(|_| self.mistake("it is not UTF-8 text; save the file as UTF-8"))?;
+        let text = str::from_utf8(&self.bytes).map_err(|_| self.mistake(NOT_UTF_8))?;
         // Files that were joined keep their byte order marks.
-        serde_json::from_str(text.trim_start_matches('\u{feff}').trim_end()).map_err(|error| {
-            let said = error.to_string();
-            let problem = said.rsplit_once(" at line ").map_or(&*said, |(problem, _)| problem);
+        let text = text.trim_start_matches('\u{feff}').trim_end();
+        serde_json::from_str(text).map_err(|error| {
+            // Python writes these for a missing number.
+            let rest = text.get(error.column().saturating_sub(1)..).unwrap_or_default();
+            let is_not_a_number = rest.starts_with("NaN") || rest.starts_with("Infinity");
             let advice = match error.is_data() {
                 true => "",
+                false if is_not_a_number => "; JSON has no NaN or Infinity, so write null",
                 false if text.trim().contains('\r') => "; end lines with LF or CRLF, and not CR",
                 false => "; write one JSON object on each line",
             };
-            self.mistake(format_args!("{problem:.200} at column {}{advice}", error.column()))
+            self.mistake(format_args!(
+                "{} at column {}{advice}",
+                json_problem(&error),
+                error.column()
+            ))
         })
     }
 

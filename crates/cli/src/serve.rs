@@ -18,7 +18,7 @@ use crate::findings::{self, WindowNeed};
 use crate::process::LogFormat;
 use crate::reload::Watcher;
 use crate::source::{FileOrSource, LOADING_TIME, Source};
-use crate::{check, ledger, process};
+use crate::{check, ledger, lines, process};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -70,8 +70,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let mut loader = args.budget.loader();
     if let Some(path) = &args.pricing_file {
-        let text = std::fs::read_to_string(path).map_err(|cause| cause.to_string());
-        let file = text.and_then(|text| PricingFile::parse(&text));
+        let file = PricingFile::parse(&lines::read_text(path, lines::MAX_FILE_MIB)?);
         let unusable = |cause| anyhow!("cannot use the pricing file {}: {cause}", path.display());
         loader = loader.with_pricing_file(file.map_err(unusable)?);
     }

@@ -1,7 +1,5 @@
 //! `switchyard translate`.
 
-use std::fs;
-use std::io::{self, Read};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
@@ -10,9 +8,8 @@ use futures_util::{FutureExt, StreamExt, stream};
 use switchyard_protocol::{Block, ErrorKind, FormatId, LlmRequest, LlmResponseChunk};
 use switchyard_translation::{Diagnostic, ExchangeContext, Profile, Target, TranslationEngine};
 
+use crate::lines;
 use crate::pipe::{print, tell};
-
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -66,19 +63,12 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 fn read(args: &Args) -> anyhow::Result<Bytes> {
-    let mut input = Vec::new();
-    match args.file.as_ref().filter(|path| path.as_os_str() != "-") {
-        Some(path) => {
-            input = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?
-        }
-        None => _ = io::stdin().read_to_end(&mut input).context("cannot read standard input")?,
-    }
-    let input = Bytes::from(input);
-    str::from_utf8(&input).context("the input is not UTF-8 text; save it as UTF-8")?;
+    let path = args.file.as_deref().unwrap_or("-".as_ref());
+    let input = lines::read_text(path, lines::MAX_FILE_MIB)?;
     if input.trim_ascii().is_empty() {
         bail!("the input is empty; give a request, a reply or a stream");
     }
-    Ok(input.slice_ref(input.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&input)))
+    Ok(input.into())
 }
 
 fn print_line(body: &[u8]) -> anyhow::Result<()> {

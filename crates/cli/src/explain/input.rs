@@ -1,6 +1,5 @@
 //! Reads request bodies from a file, in whichever format they are.
 
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
@@ -17,13 +16,9 @@ pub(super) fn requests(path: &Path, format: Option<&str>) -> anyhow::Result<Vec<
         Some(format) => vec![format.into()],
         None => WireFormat::BUILT_IN.iter().map(|format| format.id()).collect(),
     };
-    let mut source = lines::open(path)?;
-    let mut read = || {
-        let mut bytes = Vec::new();
-        source.read_to_end(&mut bytes)?;
-        let bytes = Bytes::from(bytes);
-        let text = str::from_utf8(&bytes).context("it is not UTF-8 text")?;
-        let bodies = Deserializer::from_str(text).into_iter();
+    let bytes = Bytes::from(lines::read_text(path, lines::MAX_FILE_MIB)?);
+    let read = || {
+        let bodies = Deserializer::from_slice(&bytes).into_iter();
         let requests = bodies.zip(1..).map(|(body, number): (Result<&RawValue, _>, usize)| {
             let body = bytes.slice_ref(body.context("it is not JSON")?.get().as_bytes());
             decode(&body, &formats).with_context(|| format!("request {number}"))

@@ -7,10 +7,9 @@ mod parse;
 mod secrets;
 mod tree;
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::ensure;
 use switchyard_server::Loader;
 
 use self::draft::Draft;
@@ -66,7 +65,7 @@ impl Product {
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let (importer, path) = (args.from.importer(), args.file.as_path());
     let at_line = |it: Mistake| lines::mistake(path, it.line as u64, it.problem);
-    let file = (importer.parse)(&read(path)?).map_err(at_line)?;
+    let file = (importer.parse)(&lines::read_text(path, MOST_MIB)?).map_err(at_line)?;
     secrets::mark_secrets(&file);
     let draft = (importer.convert)(&file).map_err(at_line)?;
 
@@ -89,16 +88,6 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         "Next, save the config,{first} and run `switchyard check --online` on it."
     )));
     Ok(())
-}
-
-fn read(path: &Path) -> anyhow::Result<String> {
-    let cannot_read = || format!("cannot read {}", path.display());
-    let mut bytes = Vec::new();
-    let mut start = lines::open(path)?.take((MOST_MIB << 20) + 1);
-    start.read_to_end(&mut bytes).with_context(cannot_read)?;
-    ensure!(start.limit() > 0, "{}: it is larger than {MOST_MIB} MiB; split it", cannot_read());
-    String::from_utf8(bytes)
-        .map_err(|_| anyhow!("{}: it is not UTF-8 text; save it as UTF-8", cannot_read()))
 }
 
 /// Finds what the loader would refuse, such as an address that is no URL, and names the line of the

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::DirBuilder;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ const PUBLISHED: &str =
     "https://raw.githubusercontent.com/BerriAI/litellm/main/model_prices_and_context_window.json";
 /// Ten times the published file.
 const MOST_MEBIBYTES: usize = 64;
-const MOST_BYTES: usize = MOST_MEBIBYTES << 20;
+
 const SHOWN_MISTAKES: usize = 20;
 
 #[derive(clap::Args)]
@@ -38,11 +38,15 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let path = switchyard_server::user_catalog_path().map_err(anyhow::Error::msg)?;
     let source = args.source.trim();
     let is_url = source.contains("://");
-    let shown = if is_url { without_secrets(source) } else { source.to_owned() };
+    ensure!(
+        !has_login(source),
+        "a URL must not hold a user or password; download the list, and name its file"
+    );
+    // A URL's query may be a secret, and the source is printed and stored.
+    let shown = if is_url { source.split(['?', '#']).next().unwrap_or_default() } else { source };
     let read = || {
-        let bytes =
-            if is_url { fetch(source, *args.timeout)? } else { read_file(source.as_ref())? };
-        convert(bytes, &shown)
+        let text = if is_url { fetch(source, *args.timeout)? } else { read_file(source.as_ref())? };
+        convert(&text, shown)
     };
     let list = read().map_err(|cause| {
         anyhow!("cannot use {shown}: {cause:#}. Your list of models is as it was")
@@ -92,42 +96,36 @@ fn built_in_date() -> String {
     Catalog::built_in().lists().map(|(_, list)| list.date().to_owned()).max().unwrap_or_default()
 }
 
-fn convert(bytes: Vec<u8>, source: &str) -> anyhow::Result<ModelList> {
-    let text =
-        String::from_utf8(bytes).map_err(|_| anyhow!("it is not UTF-8 text; save it as UTF-8"))?;
-    if ModelList::is_format_of(&text) {
-        return Ok(ModelList::parse(&text)?);
+fn convert(text: &str, source: &str) -> anyhow::Result<ModelList> {
+    if ModelList::is_format_of(text) {
+        return Ok(ModelList::parse(text)?);
     }
     let today = Timestamp::now().strftime("%F").to_string();
     // A clock that is behind must not make a fresh list look older than the built-in one.
     let date = built_in_date().max(today);
-    let file = LiteLlmFile::parse(&text)?;
+    let file = LiteLlmFile::parse(text)?;
     for mistake in file.price_mistakes().take(SHOWN_MISTAKES) {
         tell(format_args!("warning: a price is left out, since {mistake}"));
     }
     Ok(file.to_list(source, &date)?)
 }
 
-fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let file = lines::open(path).map_err(|error| anyhow!("{}", error.root_cause()))?;
-    file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= MOST_BYTES, "it is larger than {MOST_MEBIBYTES} MiB");
-    Ok(bytes)
+fn read_file(path: &Path) -> anyhow::Result<String> {
+    lines::read_text(path, MOST_MEBIBYTES as u64).map_err(|error| anyhow!("{}", error.root_cause()))
 }
 
-fn fetch(url: &str, time: Duration) -> anyhow::Result<Vec<u8>> {
+fn fetch(url: &str, time: Duration) -> anyhow::Result<String> {
     let outcome = process::block_on(download(url, MOST_MEBIBYTES, time))?;
-    outcome.map(Vec::from).map_err(anyhow::Error::msg)
+    String::from_utf8(outcome.map_err(anyhow::Error::msg)?.into()).context("it is not UTF-8 text")
 }
 
-/// A URL's user, password and query may be secrets, and it is printed and stored.
-fn without_secrets(url: &str) -> String {
-    let url = url.split(['?', '#']).next().unwrap_or_default();
-    let (scheme, rest) = url.split_once("://").unwrap_or_default();
-    let host_end = rest.find('/').unwrap_or(rest.len());
-    let host_start = rest[..host_end].rfind('@').map_or(0, |at| at + 1);
-    format!("{scheme}://{}", &rest[host_start..])
+/// People do not escape a `/`, `?` or `#` in a password, whose start then looks like a port that is
+/// no number. A path may hold an `@` too.
+fn has_login(url: &str) -> bool {
+    let Some((_, rest)) = url.split_once("://") else { return false };
+    let host = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let port = host.rsplit_once(':').map(|(_, port)| port).filter(|_| !host.ends_with(']'));
+    host.contains('@') || (rest.contains('@') && port.is_some_and(|it| it.parse::<u16>().is_err()))
 }
 
 fn make_folder_of(path: &Path) -> io::Result<()> {

@@ -4,13 +4,12 @@ use std::collections::HashSet;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use csv::{ReaderBuilder, StringRecord};
 
-use crate::lines::mistake;
+use crate::lines::{MAX_FILE_MIB, mistake, whole_text};
 use crate::pipe::tell;
 
-const MAX_MIB: u64 = 1024;
 /// How far down the header may stand, below a title.
 const HEADER_LINES: usize = 20;
 /// The first stands in no text, so a comma in a table of one column stays a part of its cell.
@@ -18,13 +17,7 @@ const SEPARATORS: [u8; 5] = *b"\x1f,;\t|";
 
 /// The file's text, with every line end as `\n`.
 pub(super) fn read(path: &Path, source: impl Read) -> anyhow::Result<String> {
-    let (mut bytes, mut source) = (Vec::new(), source.take(MAX_MIB << 20));
-    source.read_to_end(&mut bytes).with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(source.limit() > 0, "{} is over {MAX_MIB} MiB; use JSON Lines", path.display());
-    let text = str::from_utf8(&bytes).map_err(|error| {
-        let line = 1 + bytes[..error.valid_up_to()].iter().filter(|&&it| it == b'\n').count();
-        mistake(path, line as u64, "it is not UTF-8 text; save the file as CSV in UTF-8")
-    })?;
+    let text = whole_text(path, source, MAX_FILE_MIB)?;
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 

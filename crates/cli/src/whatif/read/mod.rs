@@ -20,7 +20,7 @@ use self::claude::ClaudeCode;
 use self::codex::Codex;
 use super::conversation::{Conversation, Recording};
 use super::tally::Totals;
-use crate::lines::{Line, Lines};
+use crate::lines::{Line, Lines, json_problem};
 
 const ENDINGS: [&str; 3] = [".jsonl", ".jsonl.gz", ".ndjson"];
 
@@ -146,10 +146,8 @@ fn decode(
 }
 
 fn parse<'a, T: Deserialize<'a>>(name: &str, json: &'a RawValue) -> anyhow::Result<T> {
-    serde_json::from_str(json.get()).map_err(|error| {
-        let said = error.to_string();
-        anyhow!("in `{name}`, {:.200}", said.rsplit_once(" at line ").map_or(&*said, |it| it.0))
-    })
+    serde_json::from_str(json.get())
+        .map_err(|error| anyhow!("in `{name}`, {}", json_problem(&error)))
 }
 
 fn time(timestamp: Option<&str>) -> anyhow::Result<Option<SystemTime>> {
