@@ -1,4 +1,4 @@
-//! The flag `--budget`.
+//! The flag `--budget`, and the other flags that take dollars.
 
 use std::str::FromStr;
 
@@ -80,8 +80,13 @@ impl FromStr for Budget {
     }
 }
 
+/// Reads the value of a flag that takes dollars alone.
+pub(crate) fn dollars(text: &str) -> Result<f64, &'static str> {
+    amount(text.trim().trim_matches('$')).ok_or("write US dollars with no `$`, such as 20 or 0.50")
+}
+
 /// Reads `1,000.50`. It refuses `0,40` and `0,400`, where the comma stands for a point.
-pub(crate) fn amount(number: &str) -> Option<f64> {
+fn amount(number: &str) -> Option<f64> {
     let (whole, cents) = number.split_once('.').unwrap_or((number, ""));
     let groups_thousands = whole.split(',').skip(1).all(|group| group.len() == 3);
     let is_comma_a_point =
@@ -89,5 +94,5 @@ pub(crate) fn amount(number: &str) -> Option<f64> {
     if is_comma_a_point || cents.contains(',') {
         return None;
     }
-    number.replace([',', '_'], "").parse().ok()
+    number.replace([',', '_'], "").parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0)
 }

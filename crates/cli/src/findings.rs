@@ -4,6 +4,8 @@ use std::num::NonZeroU64;
 
 use switchyard_llm_client::{Discovered, Upstream};
 
+use crate::show::exact_dollars;
+
 /// One line, such as `a window of 4096 tokens, tools, no thinking`.
 pub(crate) fn describe(found: &Discovered) -> String {
     let facts = &found.facts;
@@ -20,7 +22,9 @@ pub(crate) fn describe(found: &Discovered) -> String {
     for (name, has) in abilities {
         parts.extend(has.map(|has| if has { name.to_owned() } else { format!("no {name}") }));
     }
-    parts.extend(facts.price.map(|it| format!("${}/${} a million tokens", it.input, it.output)));
+    parts.extend(facts.price.map(|it| {
+        format!("{}/{} a million tokens", exact_dollars(it.input), exact_dollars(it.output))
+    }));
     parts.join(", ")
 }
 

@@ -11,6 +11,7 @@ use crate::budget::BudgetFlag;
 use crate::findings::{self, WindowNeed};
 use crate::pipe;
 use crate::presets::{Discovery, Models};
+use crate::show::shell_word;
 use crate::source::{FLAGS, LOADING_TIME, explain_wait};
 
 #[derive(clap::Args)]
@@ -53,8 +54,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         written => written.with_context(|| format!("cannot write {path}"))?,
     }
     let keys = args.models.check_keys().err().map(|missing| format!("{missing}, and then "));
-    let name = path.to_string();
-    let word = shlex::try_quote(&name)?;
+    let word = shell_word(&path.to_string());
     pipe::print_line(format_args!(
         "Wrote {path}. Next, {}try one of these:\n\n  \
          switchyard check --online {word}\n  \

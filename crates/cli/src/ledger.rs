@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, ensure};
-use switchyard_server::{Config, Gateway, Ledger, Loader};
+use switchyard_server::{Config, Gateway, Ledger, Loader, is_postgres_url};
+
+use crate::show::shell_word;
 
 /// A gateway whose keys' counters and ownership outlast it.
 pub(crate) fn lasting_gateway(config: Config) -> Gateway {
@@ -81,6 +83,17 @@ impl Ledgers {
             return Ok(vec![path_under(self.config.as_deref())?]);
         }
         distinct(&self.ledgers)
+    }
+
+    /// The words that name these ledgers in another command, each after a space.
+    pub(crate) fn arguments(&self) -> String {
+        let word = |path: &PathBuf| match is_postgres_url(path) {
+            // It may hold a password.
+            true => " URL".to_owned(),
+            false => format!(" {}", shell_word(&path.to_string_lossy())),
+        };
+        let config = self.config.iter().map(|path| format!(" --config{}", word(path)));
+        config.chain(self.ledgers.iter().map(word)).collect()
     }
 }
 

@@ -31,7 +31,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     }
     let report = QualityReport::read(&args.ledgers.paths()?, args.period.range()?)?;
     let mut out = BufWriter::new(io::stdout().lock());
-    let written = if args.json { json(&mut out, &report) } else { text(&mut out, &report) };
+    let written =
+        if args.json { json(&mut out, &report) } else { text(&mut out, &report, &args.ledgers) };
     allow_closed(written.and_then(|()| out.flush()))
 }
 
@@ -69,7 +70,7 @@ fn json(out: &mut impl Write, report: &QualityReport) -> io::Result<()> {
     writeln!(out)
 }
 
-fn text(out: &mut impl Write, report: &QualityReport) -> io::Result<()> {
+fn text(out: &mut impl Write, report: &QualityReport, ledgers: &Ledgers) -> io::Result<()> {
     if report.routes.is_empty() {
         return writeln!(
             out,
@@ -91,11 +92,8 @@ fn text(out: &mut impl Write, report: &QualityReport) -> io::Result<()> {
         }
         writeln!(out, "{}", route.summary())?;
         if route.is_stopped() {
-            writeln!(
-                out,
-                "To route again: switchyard quality --reset {}",
-                printable::line(&route.route)
-            )?;
+            let (ledgers, id) = (ledgers.arguments(), show::shell_word(&route.route));
+            writeln!(out, "To route again: switchyard quality{ledgers} --reset {id}")?;
         }
         if let Some(warning) = route.warning() {
             writeln!(out, "Warning: {warning}.")?;

@@ -48,12 +48,29 @@ pub(crate) fn percent(share: f64) -> String {
 
 /// A sum of `dollars` that leaves out `unpriced_calls`. What is unknown never shows as zero.
 pub(crate) fn amount(dollars: Option<f64>, unpriced_calls: u64) -> String {
-    let money = |sum: f64| format!("{}${:.4}", if sum < 0.0 { "-" } else { "" }, sum.abs());
+    // What rounds to zero has no sign.
+    let money = |sum: f64| format!("{}${:.4}", if sum <= -0.00005 { "-" } else { "" }, sum.abs());
     match (dollars, unpriced_calls) {
         (Some(dollars), 0) => money(dollars),
         (Some(dollars), _) if dollars != 0.0 => format!("{} + unknown", money(dollars)),
         _ => "unknown".into(),
     }
+}
+
+/// A price or a budget: with cents, and with as many more digits as it has.
+pub(crate) fn exact_dollars(amount: f64) -> String {
+    let (cents, exact) = (format!("{amount:.2}"), trimmed(amount));
+    format!("${}", if exact.len() > cents.len() { exact } else { cents })
+}
+
+/// With up to six decimals, and no zeros at their end.
+pub(crate) fn trimmed(number: f64) -> String {
+    format!("{number:.6}").trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
+/// `text` as one word of a command that the user is told to run.
+pub(crate) fn shell_word(text: &str) -> String {
+    printable::line(&shlex::try_quote(text).unwrap_or_default())
 }
 
 pub(crate) fn counted(count: u64, noun: &str) -> String {

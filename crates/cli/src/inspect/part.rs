@@ -12,7 +12,7 @@ use switchyard_server::capture::{Body, Exchange};
 
 use crate::pipe::{self, tell};
 use crate::printable;
-use crate::show::counted;
+use crate::show::{counted, shell_word};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(super) enum Part {
@@ -92,18 +92,18 @@ fn print(body: &Body) -> anyhow::Result<()> {
 
 /// The commands that take the file.
 fn next_steps(exchange: &Exchange, part: Part, format: &str, path: &Path) -> String {
-    let word = |text: &str| printable::line(&shlex::try_quote(text).unwrap_or_default());
     let other_format = match (part, exchange.attempts.last()) {
         (Part::Request | Part::Reply, Some(attempt)) => &attempt.outline.format,
         _ => &exchange.outline.format,
     };
-    let (file, from, to) = (word(&path.to_string_lossy()), word(format), word(other_format));
+    let (file, from, to) =
+        (shell_word(&path.to_string_lossy()), shell_word(format), shell_word(other_format));
     let mut steps =
         format!("Wrote {file}. Try:\n  switchyard translate --from {from} --to {to} {file}");
     if let (Part::Request, Some(route)) = (part, &exchange.outline.route) {
-        let route = word(route);
+        let route = shell_word(route);
         let headers = deciding_headers(exchange).into_iter();
-        let headers: String = headers.map(|line| format!(" -H {}", word(&line))).collect();
+        let headers: String = headers.map(|line| format!(" -H {}", shell_word(&line))).collect();
         steps += &format!(
             "\n  switchyard explain {file} --route {route}{headers}  # and the gateway's `--config`, or its models"
         );

@@ -3,6 +3,8 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::budget::dollars;
+
 #[derive(clap::Args, Serialize)]
 pub(crate) struct Fields {
     /// The team whose routes, rates and budget its requests have to fit too
@@ -21,7 +23,7 @@ pub(crate) struct Fields {
     #[arg(long, value_name = "N")]
     tokens_per_minute: Option<u32>,
     /// The most dollars in each period
-    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    #[arg(long, value_name = "USD", value_parser = dollars)]
     budget_usd: Option<f64>,
     /// The calendar period of the budget, in UTC
     #[arg(long, value_name = "PERIOD", value_parser = ["day", "week", "month"])]
@@ -50,10 +52,4 @@ impl Fields {
 
 fn trimmed(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("a name must not be blank")
-}
-
-/// JSON has no infinity, so one would arrive as no budget at all.
-fn dollars(text: &str) -> Result<f64, &'static str> {
-    let amount = text.trim().trim_start_matches('$').parse().ok();
-    amount.filter(|amount: &f64| amount.is_finite()).ok_or("write an amount such as 50 or 12.50")
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::pipe::tell;
 use crate::printable;
-use crate::show::{Align, amount, table};
+use crate::show::{Align, amount, exact_dollars, table};
 
 const TITLES: [&str; 7] = ["Team", "From", "Expires", "Locked out", "Budget", "Spent", "Left"];
 /// The columns that a team has too begin here.
@@ -76,7 +76,7 @@ fn shared_budget(reply: &Value) -> Option<String> {
 }
 
 fn budget(of: &Value) -> String {
-    let in_words = |usd: f64| format!("${usd:.2} a {}", text(&of["budget_period"]));
+    let in_words = |usd: f64| format!("{} a {}", exact_dollars(usd), text(&of["budget_period"]));
     of["budget_usd"].as_f64().map_or("-".into(), in_words)
 }
 

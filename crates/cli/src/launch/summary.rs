@@ -11,7 +11,7 @@ use switchyard_server::capture::Folder;
 
 use super::check::CheckSummary;
 use super::payment::Payment;
-use crate::show::{Align, amount, table};
+use crate::show::{Align, amount, shell_word, table};
 
 #[derive(Serialize)]
 pub(super) struct Summary {
@@ -99,7 +99,7 @@ fn inspect_command(gateway: &Gateway) -> Option<String> {
     let mut command = format!("switchyard inspect {}", gateway.last_failed_capture()?);
     let folder = Folder::of(&gateway.config()).ok()?;
     if Folder::of_user().ok().as_ref() != Some(&folder) {
-        command += &format!(" --folder {}", shlex::try_quote(folder.path().to_str()?).ok()?);
+        command += &format!(" --folder {}", shell_word(folder.path().to_str()?));
     }
     Some(command)
 }

@@ -8,7 +8,7 @@ use switchyard_protocol::Effort;
 
 use super::search::Found;
 use crate::printable;
-use crate::show::{Align, counted, grouped, table};
+use crate::show::{Align, counted, exact_dollars, grouped, table, trimmed};
 
 const UNKNOWN: &str = "unknown";
 
@@ -56,7 +56,8 @@ fn overview(models: &[(String, Sourced)]) -> Vec<String> {
     for (name, Sourced { facts, .. }) in models {
         let [window, reply] =
             [facts.context_window, facts.max_output_tokens].map(|it| it.map(tokens));
-        let (input, output) = facts.price.map(|it| (dollars(it.input), dollars(it.output))).unzip();
+        let (input, output) =
+            facts.price.map(|it| (exact_dollars(it.input), exact_dollars(it.output))).unzip();
         let cells = [Some(name.clone()), window, reply, input, output];
         rows.push(cells.map(|cell| cell.unwrap_or_else(|| UNKNOWN.into())));
     }
@@ -123,18 +124,18 @@ fn facts(sourced: &Sourced) -> Vec<[String; 3]> {
 fn price_parts(price: &Price) -> Vec<(&'static str, &'static str, Option<String>)> {
     let times = |factor: f64| format!("{} times the price", trimmed(factor));
     let mut parts = vec![
-        ("Input", "input", Some(dollars(price.input))),
-        ("Output", "output", Some(dollars(price.output))),
-        ("Cached input", "cached_input", price.cached_input.map(dollars)),
-        ("Cache write", "cache_write", price.cache_write.map(dollars)),
-        ("Long cache write", "long_cache_write", price.long_cache_write.map(dollars)),
+        ("Input", "input", Some(exact_dollars(price.input))),
+        ("Output", "output", Some(exact_dollars(price.output))),
+        ("Cached input", "cached_input", price.cached_input.map(exact_dollars)),
+        ("Cache write", "cache_write", price.cache_write.map(exact_dollars)),
+        ("Long cache write", "long_cache_write", price.long_cache_write.map(exact_dollars)),
         ("Fast or priority", "fast_factor", price.fast_factor.map(times)),
         ("Fast, cached input", "fast_cached_factor", price.fast_cached_factor.map(times)),
         ("Ultrafast", "ultrafast_factor", price.ultrafast_factor.map(times)),
         ("Flex", "flex_factor", price.flex_factor.map(times)),
         ("Flex, cached input", "flex_cached_factor", price.flex_cached_factor.map(times)),
         ("Within a region", "regional_factor", price.regional_factor.map(times)),
-        ("1,000 web searches", "web_search", price.web_search.map(dollars)),
+        ("1,000 web searches", "web_search", price.web_search.map(exact_dollars)),
     ];
     for (part, step) in [
         ("long_prompt", price.long_prompt),
@@ -142,8 +143,8 @@ fn price_parts(price: &Price) -> Vec<(&'static str, &'static str, Option<String>
         ("longest_prompt", price.longest_prompt),
     ] {
         let Some(step) = step else { continue };
-        let input = dollars(price.input * step.input_factor);
-        let output = dollars(price.output * step.output_factor);
+        let input = exact_dollars(price.input * step.input_factor);
+        let output = exact_dollars(price.output * step.output_factor);
         let value = format!("{input} in, {output} out, above {}", grouped(step.above));
         parts.push(("Long prompt", part, Some(value)));
     }
@@ -160,14 +161,4 @@ fn price_parts(price: &Price) -> Vec<(&'static str, &'static str, Option<String>
 
 fn tokens(count: NonZeroU64) -> String {
     grouped(count.get())
-}
-
-/// With cents, and with as many more digits as it has.
-fn dollars(amount: f64) -> String {
-    let (cents, exact) = (format!("{amount:.2}"), trimmed(amount));
-    format!("${}", if exact.len() > cents.len() { exact } else { cents })
-}
-
-fn trimmed(number: f64) -> String {
-    format!("{number:.6}").trim_end_matches('0').trim_end_matches('.').to_owned()
 }

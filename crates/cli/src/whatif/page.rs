@@ -6,7 +6,7 @@ use super::conclusion::{conclusion, ranking};
 use super::report::{ConversationReport, Report};
 use super::summary::{COLUMNS, Summary, dollars};
 use super::tally::Tally;
-use crate::show::{counted, percent};
+use crate::show::{counted, exact_dollars, percent};
 
 const STYLE: &str = include_str!("page.css");
 /// The number of `modelN` classes in the style sheet.
@@ -135,18 +135,17 @@ fn prices(report: &Report) -> String {
             price.map(|it| it.output),
         ];
         let names = [baseline.target.to_string(), baseline.model.clone()];
-        ("", Vec::from_iter(names.into_iter().chain(rates.map(rate))))
+        (
+            "",
+            Vec::from_iter(
+                names
+                    .into_iter()
+                    .chain(rates.map(|it| it.map_or_else(|| dollars(None), exact_dollars))),
+            ),
+        )
     });
     let table = table(&["Target", "Model", "Input", "Cached input", "Cache write", "Output"], rows);
     format!("<h2>Models, and their prices for a million tokens</h2>\n{table}")
-}
-
-/// A price such as $0.125 is not rounded to cents.
-fn rate(price: Option<f64>) -> String {
-    let Some(price) = price else { return dollars(None) };
-    let digits = format!("${price:.4}");
-    let (cents, rest) = digits.split_at(digits.len() - 2);
-    format!("{cents}{}", rest.trim_end_matches('0'))
 }
 
 fn shares(report: &Report) -> String {

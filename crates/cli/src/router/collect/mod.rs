@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use switchyard_llm_client::Upstream;
 use switchyard_server::{CheckCommand, Config, Loader};
 use tracing::Level;
@@ -63,7 +63,7 @@ pub(super) struct Args {
     #[arg(long)]
     regrade: bool,
     /// The most dollars to spend, over all runs with this `--out` [default: 5]
-    #[arg(long, value_name = "USD", value_parser = dollars)]
+    #[arg(long, value_name = "USD", value_parser = budget::dollars)]
     max_cost: Option<f64>,
     /// The token limit of each reply
     #[arg(long, value_name = "TOKENS", default_value = "4096")]
@@ -186,10 +186,4 @@ fn conclude(ending: Ending, plan: &Plan) -> anyhow::Result<()> {
         }
         None => Ok(()),
     }
-}
-
-fn dollars(text: &str) -> anyhow::Result<f64> {
-    let dollars = budget::amount(text.trim().trim_matches('$'));
-    let dollars = dollars.filter(|dollars| dollars.is_finite() && *dollars >= 0.0);
-    dollars.context("write US dollars with no `$`, such as 20 or 0.50")
 }

@@ -105,8 +105,7 @@ impl Summary {
                 "{answers} ended at the token limit. A higher `--max-tokens` asks for those again."
             )?;
         }
-        let (path, quoter) = (path.to_string_lossy(), shlex::Quoter::new().allow_nul(true));
-        let path = quoter.quote(&path).unwrap_or_default();
+        let path = show::shell_word(&path.to_string_lossy());
         writeln!(out, "Next: switchyard router train {path} --out router.bin")
     }
 }

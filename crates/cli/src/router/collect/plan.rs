@@ -11,7 +11,7 @@ use super::prompts::Prompt;
 use crate::show::{amount, counted, grouped};
 
 pub(super) const PRICE_ADVICE: &str =
-    "give the target a `price`, or use `--price`, with 0 if it is free";
+    "give the target a `price`, or use `--price`, as `--price 0/0` if it is free";
 /// The lengths that the likely cost assumes.
 const LIKELY_ANSWER_TOKENS: u64 = 500;
 const LIKELY_VERDICT_TOKENS: u64 = 100;
