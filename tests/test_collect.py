@@ -349,6 +349,7 @@ def test_a_command_gets_the_answer_as_data_and_one_that_is_broken_gives_no_score
     desk.reply = lambda *_: said("$(touch escaped)")
     desk.collect("--check", "./grade", status=1)
     desk.collect("--check", "sleep 60", "--check-timeout", "100ms", status=1)
+    assert "must be above 0" in desk.collect("--check", "true", "--check-timeout", "0s", status=1)
     assert not (desk.home / "outcomes.jsonl").exists() and desk.asked().total() == 2
 
     desk.write("grade", "cat > case; echo Traceback; exit 1")

@@ -246,6 +246,6 @@ def test_the_manuals_recipe(tmp_path):
     def explained(*flags):
         return switchyard("explain", "--config", tmp_path / "a.toml", tmp_path / "request.json", *flags)
 
-    assert re.search(r"```text\n(.*?)```", manual, re.DOTALL)[1] in explained("--require-label", "eu").stdout
+    assert re.search(r"```text\n(.*?)```", manual, re.DOTALL)[1] in explained("--required-labels", "eu").stdout
     assert "model      american" in explained().stdout
-    assert "none of the route's targets" in explained("--require-label", "mars").stderr
+    assert "none of the route's targets" in explained("--required-labels", "mars").stderr

@@ -144,6 +144,7 @@ def test_a_bad_list_leaves_the_old_copy(user, site):
         ([f"{site}/endless"], "64 MiB"),
         ([f"{site}/stalled", "--timeout", "300ms"], "cannot use"),
         ([site.replace("//", "//ann:hush@")], "password"),
+        *(([site.replace("//", f"//ann:hush{mark}1@")], "password") for mark in "/?#"),
         ([site.replace("http", "ftp")], "https://"),
         ([user.home / "absent.json"], "absent.json"),
     ]
@@ -176,7 +177,10 @@ def test_a_damaged_copy_is_named_and_stops_nothing(user, start_metered):
     metered = start_metered(env={"XDG_DATA_HOME": str(user.home)})
     assert metered.ask("big", used(1000)).status_code == 200
     eventually(lambda: str(user.copy) in metered.gateway.log)
-    for arguments in (["models", "gpt-4o"], ["check", "--model", "ollama/qwen3"]):
+    run = user.home / "run.jsonl"
+    run.write_text(json.dumps({"messages": [{"role": "assistant", "content": "Hi"}]}))
+    local = ["--model", "ollama/qwen3"]
+    for arguments in (["models", "gpt-4o"], ["check", *local], ["whatif", run, *local]):
         done = user.run(*arguments)
         assert done.returncode == 0 and done.stderr.count("switchyard models update") == 1, done.stderr
     assert user.update(LIST).returncode == 0 and not user.run("models", "gpt-example").stderr

@@ -5,6 +5,8 @@ use std::str::FromStr;
 use anyhow::{Context, bail, ensure};
 use switchyard_server::{Loader, Period};
 
+use crate::pipe::tell;
+
 /// What a shell makes of `$20/day` is `0/day`, and of `$5/day` it is `/day`.
 const SHELL_HINT: &str =
     "a shell drops an unquoted `$` and the digit after it, so leave the `$` out";
@@ -33,6 +35,12 @@ impl BudgetFlag {
                 period.name()
             )
         })
+    }
+
+    pub(crate) fn warn_of_zero(&self) {
+        if let Some(warning) = self.warning() {
+            tell(format_args!("warning: {warning}"));
+        }
     }
 
     pub(crate) fn warning(&self) -> Option<String> {

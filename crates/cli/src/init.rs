@@ -36,9 +36,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         true => text_with_findings(&args.models)?,
         false => args.models.config_text(Discovery::Off)?,
     } + &args.budget.config_text();
-    if let Some(warning) = args.budget.warning() {
-        pipe::tell(format_args!("warning: {warning}"));
-    }
+    args.budget.warn_of_zero();
     args.models.warn_of_small_windows();
     // The keys may be set later, or on another machine.
     Loader::default().with_variables(|_| Some("unused".into())).parse(&text, FLAGS.as_ref())?;

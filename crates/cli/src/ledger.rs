@@ -43,10 +43,10 @@ fn open(config: &Config) -> Option<Ledger> {
     open().inspect_err(|error| tracing::warn!("no calls are recorded: {error}")).ok()?
 }
 
-/// The one ledger that a subcommand reads.
+/// The one ledger that a subcommand uses.
 #[derive(clap::Args)]
 pub(crate) struct LedgerChoice {
-    /// The ledger to read: a file, or a `postgres://` URL [default: the user's own]
+    /// The ledger: a file, or a `postgres://` URL [default: the user's own]
     ledger: Option<PathBuf>,
     /// Read the ledger that this config file names
     #[arg(long, value_name = "FILE", conflicts_with = "ledger")]

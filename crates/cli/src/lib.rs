@@ -84,7 +84,7 @@ enum Command {
     Translate(translate::Args),
     /// Show the gateway at work, with no key, config or network
     Demo(demo::Args),
-    /// Make keys for callers
+    /// Make and manage the keys of callers
     #[command(subcommand)]
     Keys(keys::Command),
     /// Print the JSON Schema of config files, for editors
@@ -101,7 +101,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let command = Command::parse_from(arguments);
     // The loader only logs that the user's list of models is broken. These commands do not show
     // that log, so the list is read here for the sake of its warning.
-    if matches!(command, Command::Launch(_) | Command::Check(_) | Command::Whatif(_)) {
+    if matches!(command, Command::Launch(_) | Command::Check(_)) {
         models::user_catalog();
     }
     let outcome = match command {

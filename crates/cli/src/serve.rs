@@ -75,8 +75,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         loader = loader.with_pricing_file(file.map_err(unusable)?);
     }
     if args.dry_run {
-        let loader = loader.with_discovery_time(None);
-        check::confirm(&args.source.into_source().load_by(loader)?)
+        args.budget.warn_of_zero();
+        check::confirm(&args.source.into_source().load_without_asking(loader)?)
     } else {
         process::run_with_log(args.log_format, stderr(), Level::INFO, serve(args, loader))
     }

@@ -51,8 +51,8 @@ impl Source {
         self.load_by(Loader::default())
     }
 
-    pub(crate) fn load_without_asking(&self) -> anyhow::Result<Config> {
-        self.load_by(Loader::default().with_discovery_time(None))
+    pub(crate) fn load_without_asking(&self, loader: Loader) -> anyhow::Result<Config> {
+        self.load_by(loader.with_discovery_time(None))
     }
 
     pub(crate) fn load_by(&self, loader: Loader) -> anyhow::Result<Config> {

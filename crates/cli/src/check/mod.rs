@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
-use switchyard_server::{Config, ConfigReport, Loader};
+use switchyard_server::{Config, ConfigReport};
 use tracing::Level;
 
+use crate::budget::BudgetFlag;
 use crate::pipe::{allow_closed, print_line};
 use crate::source::{FileOrSource, route_ids};
 use crate::{pipe, process};
@@ -27,6 +28,8 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    budget: BudgetFlag,
+    #[command(flatten)]
     source: FileOrSource,
 }
 
@@ -35,10 +38,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn check(args: Args) -> anyhow::Result<()> {
-    let source = args.source.into_source();
+    let (source, loader) = (args.source.into_source(), args.budget.loader());
     let loaded = match args.online {
-        true => source.load_online(Loader::default(), args.timeout),
-        false => source.load_without_asking(),
+        true => source.load_online(loader, args.timeout),
+        false => source.load_without_asking(loader),
     };
     let config = match loaded {
         Err(error) if args.json => {
@@ -53,6 +56,7 @@ async fn check(args: Args) -> anyhow::Result<()> {
         loaded => loaded?,
     };
     warn_of_unfilled_stars(&config);
+    args.budget.warn_of_zero();
     if !args.json {
         confirm(&config)?;
     }

@@ -20,8 +20,8 @@ use tracing::Level;
 use self::report::Report;
 use crate::headers::Headers;
 use crate::pipe::{allow_closed, tell};
-use crate::process;
 use crate::source::{self, Source};
+use crate::{keys, process};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -36,8 +36,8 @@ pub(crate) struct Args {
     /// Call judges, advisors and a `checked` route's check, and have the drafts written that they read. This may cost money
     #[arg(long)]
     call_judges: bool,
-    /// Decide as for a key that requires this label of its targets. May be repeated
-    #[arg(long = "require-label", value_name = "LABEL")]
+    /// Decide as for a key that requires these labels of its targets
+    #[arg(long, value_name = "LABELS", value_delimiter = ',', value_parser = keys::listed_name)]
     required_labels: Vec<String>,
     /// Print one JSON object for each decision
     #[arg(long)]

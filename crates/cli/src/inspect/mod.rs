@@ -30,7 +30,7 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with_all = ["part", "attempt", "out"])]
     json: bool,
     /// Write one body to this file, which `translate` and `explain` take. `-` is standard output
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// The body to write [default: `request`, or `sent` with `--attempt`]
     #[arg(long, value_enum, ignore_case = true)]

@@ -11,10 +11,10 @@ pub(crate) struct Fields {
     #[arg(long)]
     team: Option<String>,
     /// The ids of the routes that it may use
-    #[arg(long, value_name = "IDS", value_delimiter = ',', value_parser = trimmed)]
+    #[arg(long, value_name = "IDS", value_delimiter = ',', value_parser = listed_name)]
     routes: Option<Vec<String>>,
     /// The labels that every target needs to see its requests
-    #[arg(long, value_name = "LABELS", value_delimiter = ',', value_parser = trimmed)]
+    #[arg(long, value_name = "LABELS", value_delimiter = ',', value_parser = listed_name)]
     required_labels: Option<Vec<String>>,
     /// The most requests in a minute
     #[arg(long, value_name = "N")]
@@ -50,6 +50,7 @@ impl Fields {
     }
 }
 
-fn trimmed(text: &str) -> Result<String, &'static str> {
+/// One name of a list with commas.
+pub(crate) fn listed_name(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("a name must not be blank")
 }

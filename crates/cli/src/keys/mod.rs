@@ -11,6 +11,7 @@ use serde_json::Value;
 use switchyard_server::NewKey;
 
 use self::fields::Fields;
+pub(crate) use self::fields::listed_name;
 use self::gateway::{Gateway, key_path};
 use crate::pipe::print_line;
 use crate::toml_text;

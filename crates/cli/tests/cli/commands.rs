@@ -78,3 +78,14 @@ fn a_reader_that_leaves_early_is_no_failure() {
         assert_eq!((ran.code, ran.err.as_str()), (Some(0), ""), "{line}");
     }
 }
+
+#[test]
+fn check_takes_a_budget_as_serve_does() {
+    for start in [&["check"][..], &["serve", "--dry-run"]] {
+        let with = |budget| {
+            run(switchyard(start).args(["-m", "ollama/a", "--price", "1/2", "--budget", budget]))
+        };
+        assert_eq!(with("20/day").out, "server OK: ollama/a\n");
+        assert!(with("0/day").err.contains("a budget of $0"));
+    }
+}

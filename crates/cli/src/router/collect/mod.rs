@@ -51,7 +51,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "COMMAND", conflicts_with = "judge")]
     check: Option<String>,
     /// How long the command may take for one answer
-    #[arg(long, value_name = "TIME", default_value = "1m", requires = "check", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "1m", requires = "check", value_parser = humantime::parse_duration)]
     check_timeout: Duration,
     /// Grade with this target. Its grades are marked as model-labelled
     #[arg(long, value_name = "TARGET")]
@@ -69,7 +69,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "TOKENS", default_value = "4096")]
     max_tokens: NonZeroU32,
     /// How many calls may be open at once
-    #[arg(long, value_name = "CALLS", default_value = "4")]
+    #[arg(long, value_name = "N", default_value = "4")]
     concurrency: NonZeroU16,
     /// State the likely cost, and call no model
     #[arg(long)]
@@ -81,6 +81,8 @@ pub(super) struct Args {
 pub(super) fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
     let has_grader = args.check.is_some() || args.judge.is_some();
     let prompts = prompts::read(&args.prompts, has_grader)?;
+    // The spending limit rests on prices, so a broken list of models must not go unmentioned.
+    crate::models::user_catalog();
     let config = args.source.load_online(Loader::default().before_training(), LOADING_TIME)?;
     let (models, grader) = (models(&args, &config)?, grader(&args, &config)?);
     let max_cost = args.max_cost.unwrap_or(USUAL_MAX_COST);
@@ -142,6 +144,7 @@ fn models(args: &Args, config: &Config) -> anyhow::Result<Vec<Model>> {
 fn grader(args: &Args, config: &Config) -> anyhow::Result<Grader> {
     if let Some(line) = &args.check {
         ensure!(!line.trim().is_empty(), "`--check` is empty, and would pass every answer");
+        ensure!(!args.check_timeout.is_zero(), "`--check-timeout` must be above 0");
         let command = CheckCommand::shell(line).with_timeout(args.check_timeout);
         return Ok(Grader::Command { line: line.clone(), command });
     }

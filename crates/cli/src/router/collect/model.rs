@@ -35,6 +35,7 @@ impl Model {
             let known: Vec<_> = targets.iter().map(|it| it.name().as_str()).collect();
             format!("no target is named `{name}`; the targets are: {}", known.join(", "))
         })?;
+        ensure!(!target.is_wildcard(), "`{name}` has a star in its `id`, and so is no one model");
         ensure!(
             target.deployments().all(|it| it.provider().forwarded_family().is_none()),
             "`{name}` takes each caller's own API key; give its client an `api_key_env`, or name \
