@@ -16,6 +16,7 @@ const MOST_MODELS_FOR_THREE: usize = 40;
 const REPORTED_CHAINS: usize = 5;
 
 /// Which cascades to price.
+#[doc(hidden)]
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct CascadeOptions {
@@ -41,6 +42,7 @@ impl CascadeOptions {
 
 /// What cascades would have done on recorded outcomes, with a check that is free and passes every
 /// success. A score between 0 and 1 is the chance of a success, and a missing one is a failure.
+#[doc(hidden)]
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Cascades {
@@ -57,9 +59,12 @@ pub struct Cascades {
     pub chains: Vec<Chain>,
     /// The models that have no cost, and count as the dearest.
     pub unpriced: Vec<String>,
+    /// For each model that some rows have no score of, how many those are.
+    pub missing_scores: BTreeMap<String, usize>,
 }
 
 /// How one chain did.
+#[doc(hidden)]
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Chain {
@@ -106,6 +111,9 @@ impl Cascades {
         });
         let chains: Vec<_> = chains.collect();
         let unpriced = models.iter().filter(|model| model.cost_source == CostSource::Dearest);
+        let missing = models.iter().zip(&columns).map(|(model, &column)| {
+            (model.name.clone(), rows.iter().filter(|row| row.score(column).is_none()).count())
+        });
         Ok(Self {
             miss,
             best_model: models[BEST].name.clone(),
@@ -113,6 +121,7 @@ impl Cascades {
             best_chain: has_best.then(|| chains[0].models.clone()),
             chains,
             unpriced: unpriced.map(|model| model.name.clone()).collect(),
+            missing_scores: missing.filter(|(_, rows)| *rows > 0).collect(),
         })
     }
 }

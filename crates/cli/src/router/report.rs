@@ -86,6 +86,10 @@ pub(super) fn cascades(out: &mut impl Write, found: &Cascades) -> io::Result<()>
         )?,
         None => writeln!(out, "No chain reaches the score of {best} for less.")?,
     }
+    for (model, &rows) in &found.missing_scores {
+        let rows = show::counted(rows as u64, "row");
+        writeln!(out, "{model} has no score in {rows}, where it counts as having failed.")?;
+    }
     for model in &found.unpriced {
         writeln!(out, "{model} has no cost, so it counts as the dearest. See `--cost`.")?;
     }

@@ -230,3 +230,29 @@ fn one_set_of_defaults_beats_the_baselines_on_recorded_outcomes() {
     let saved = &learned("llmrouter.jsonl.gz", &flags)["saved_at_equal_score"];
     assert!(saved["value"].as_f64() >= Some(0.6), "{saved}");
 }
+
+#[test]
+fn chains_name_the_scores_that_are_missing() {
+    let folder = Folder::new();
+    let rows = "a,big,1,9\na,small,1,1\nb,big.,1,9\nb,small,0,1\nc,big,1,9\nc,small,0,1\n";
+    let printed =
+        folder.write("data", format!("prompt,model,score,cost\n{rows}")).run("router eval data");
+    for line in ["big has no score in 1 row,", "big. has no score in 2 rows,"] {
+        assert!(printed.contains(line), "{printed}");
+    }
+    assert!(!printed.contains("small has no score"), "{printed}");
+}
+
+#[test]
+fn a_bad_row_names_its_cause_and_cannot_drive_the_terminal() {
+    let folder = Folder::new();
+    for (score, cause) in [
+        ("NaN", "JSON has no NaN"),
+        ("-Infinity", "JSON has no NaN"),
+        (r#""\u202e\u001b[2J""#, r"is `\u{202e}\u{1b}[2J`"),
+    ] {
+        let row = format!(r#"{{"prompt": "café", "models": {{"big": {{"score": {score}}}}}}}"#);
+        let (_, _, complaints) = folder.write("data", row).attempt("router eval data");
+        assert!(complaints.contains(cause), "{complaints}");
+    }
+}
