@@ -4,7 +4,7 @@ mod fields;
 mod gateway;
 mod output;
 
-use std::io::{Write, stdout};
+use std::io::{IsTerminal, Write, stderr, stdout};
 
 use http::Method;
 use serde_json::Value;
@@ -119,10 +119,11 @@ fn print(gateway: &Gateway, reply: &Value, in_words: InWords) -> anyhow::Result<
 fn print_table(name: String, admin: bool) -> anyhow::Result<()> {
     let NewKey { secret, sha256, .. } = NewKey::generate();
     // Only the table goes to stdout, so that `>> switchyard.toml` keeps the key out of the file.
-    writeln!(
-        std::io::stderr(),
-        "The key of {name}, which is shown only now:\n\n  {secret}\n\nIts table, for the config:"
-    )?;
+    let mut err = stderr();
+    writeln!(err, "The key of {name}, which is shown only now:\n\n  {secret}")?;
+    if stdout().is_terminal() {
+        writeln!(err, "\nIts table, for the config:")?;
+    }
     let name = toml_text::key(&name);
     let admin = if admin { "admin = true\n" } else { "" };
     Ok(write!(stdout(), "\n[keys.{name}]\nkey_sha256 = \"{sha256}\"\n{admin}")?)

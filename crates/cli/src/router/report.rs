@@ -7,7 +7,7 @@ use switchyard_learn::{Cascades, CostSource, Estimate, Evaluation, Router};
 
 use super::chart;
 use crate::show::{self, Align, percent};
-use crate::toml_text::quoted;
+use crate::toml_text::{key, quoted};
 
 pub(super) fn training(
     out: &mut impl Write,
@@ -40,8 +40,7 @@ pub(super) fn training(
     let file = quoted(&file.to_string_lossy());
     writeln!(out, "[routes.learned]\nid = \"learned\"\ntype = \"learned\"\nfile = {file}")?;
     for model in router.models() {
-        let name = quoted(&model.name);
-        writeln!(out, "targets.{name} = {name}")?;
+        writeln!(out, "targets.{} = {}", key(&model.name), quoted(&model.name))?;
     }
     Ok(())
 }
@@ -114,7 +113,7 @@ fn figures(out: &mut impl Write, router: &Router, found: &Evaluation) -> io::Res
     writeln!(out, "\nLoss {loss}, cost saved {saved}, against {}.", models[0].name)?;
     writeln!(out, "{} of the prompts are unlike the training data.", percent(found.unfamiliar))?;
     if let Some(weight) = router.cost_weight() {
-        writeln!(out, "Its `cost_weight` is {weight:.3}.")?;
+        writeln!(out, "The router's `cost_weight` is {weight:.3}.")?;
     }
     if found.missing_scores > 0 {
         writeln!(out, "{} scores are missing, and count as 0 here.", found.missing_scores)?;

@@ -134,11 +134,7 @@ fn replay_all(args: &Args, config: &Config) -> anyhow::Result<Report> {
          day, or leave it out",
         report.undated_turns
     );
-    ensure!(
-        report.turns > 0,
-        "no model's reply was found; give transcripts of Claude Code (~/.claude/projects) or Codex \
-         (~/.codex/sessions), or JSON Lines with the `messages` of one conversation on each line"
-    );
+    ensure!(report.turns > 0, "no model's reply was found; {}", read::ADVICE);
     report.recorded = recorded.finish();
     Ok(report.finish(reader.unreplayed(args.since)))
 }

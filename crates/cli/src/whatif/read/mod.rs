@@ -23,6 +23,9 @@ use super::tally::Totals;
 use crate::lines::{Line, Lines, json_problem};
 
 const ENDINGS: [&str; 3] = [".jsonl", ".jsonl.gz", ".ndjson"];
+/// What to do when there is nothing to replay.
+pub(super) const ADVICE: &str = "give transcripts of Claude Code (~/.claude/projects) or Codex \
+    (~/.codex/sessions), or JSON Lines with the `messages` of one conversation on each line";
 
 pub(super) enum Found {
     Conversation(Box<Conversation>),
@@ -103,9 +106,11 @@ impl Reader {
 pub(super) fn files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
     let (mut files, mut seen) = (Vec::new(), HashSet::new());
     for path in paths {
+        let is_absent = path != "-" && path.try_exists().is_ok_and(|exists| !exists);
+        ensure!(!is_absent, "cannot read {}: it does not exist; {ADVICE}", path.display());
         collect(path, &mut files, &mut seen)?;
     }
-    ensure!(!files.is_empty(), "there is no `.jsonl` file in {}", paths[0].display());
+    ensure!(!files.is_empty(), "there is no `.jsonl` file in {}; {ADVICE}", paths[0].display());
     Ok(files)
 }
 

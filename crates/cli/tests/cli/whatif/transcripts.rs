@@ -303,6 +303,7 @@ fn nothing_to_replay_is_an_error() {
     ] {
         let ran = folder.run(&[path]);
         assert!(ran.code == Some(1) && ran.err.contains(cause), "{}", ran.err);
+        assert!(ran.err.contains("~/.codex/sessions"), "{}", ran.err);
     }
 }
 
