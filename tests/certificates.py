@@ -2,6 +2,7 @@
 
 import datetime
 import ipaddress
+import ssl
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
@@ -26,6 +27,17 @@ def self_signed(age_in_days=0):
     """A certificate as `openssl req -x509` makes it, and its key. It is good for a day."""
     key = ec.generate_private_key(ec.SECP256R1())
     return _signed("authority", key, key, [_AUTHORITY, _ADDRESS], age_in_days), _pem(key)
+
+
+def of_version_1():
+    """A certificate in the oldest format, and its key. No library writes one, so its signature is not valid."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    der = ssl.PEM_cert_to_DER_cert(_signed("authority", key, key, []))
+    # The lengths of the whole and of the signed part come first, and then the version, which 1 leaves out.
+    whole, signed = int.from_bytes(der[2:4]), der[6]
+    assert (der[:2], der[4:6], der[7:12]) == (b"\x30\x82", b"\x30\x81", b"\xa0\x03\x02\x01\x02")
+    der = der[:2] + (whole - 5).to_bytes(2) + der[4:6] + bytes([signed - 5]) + der[12:]
+    return ssl.DER_cert_to_PEM_cert(der), _pem(key)
 
 
 def _pem(key):

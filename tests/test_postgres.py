@@ -20,7 +20,7 @@ import test_ledger
 import test_quality
 import test_reports
 import test_status
-from certificates import Certificates, self_signed
+from certificates import Certificates, of_version_1, self_signed
 from harness import eventually
 from metered import Metered, used
 from postgres import PASSWORD, programs, query, run_sql
@@ -198,6 +198,14 @@ def test_a_file_imports_with_the_same_sums_however_often(database, tmp_path, sta
     assert reports(database) == reports(path) == before
 
 
+def restart_with_tls(postgres, certificate, key):
+    postgres.kill()
+    files = postgres.write("cert", certificate), postgres.write("key", key)
+    postgres.configure("ssl = on\nssl_cert_file = '{}'\nssl_key_file = '{}'".format(*files))
+    (postgres.data / "pg_hba.conf").write_text("hostssl all all 127.0.0.1/32 scram-sha-256\n")
+    postgres.start()
+
+
 def test_tls_follows_the_sslmode(postgres, tmp_path):
     def complaint(query, host="127.0.0.1"):
         url = postgres.url().replace("127.0.0.1", host)
@@ -205,11 +213,7 @@ def test_tls_follows_the_sslmode(postgres, tmp_path):
 
     source, made = shutil.copy(FIXTURES / "ledger-v1.sqlite", tmp_path), Certificates()
     assert complaint("") == "" and "does not support TLS" in complaint("sslmode=require")
-    postgres.kill()
-    files = postgres.write("cert", made.certificate), postgres.write("key", made.key)
-    postgres.configure("ssl = on\nssl_cert_file = '{}'\nssl_key_file = '{}'".format(*files))
-    (postgres.data / "pg_hba.conf").write_text("hostssl all all 127.0.0.1/32 scram-sha-256\n")
-    postgres.start()
+    restart_with_tls(postgres, made.certificate, made.key)
     (tmp_path / "right").write_text(made.authority)
     (tmp_path / "wrong").write_text(Certificates().authority)
     right, wrong = (f"sslrootcert={tmp_path}%2F{name}" for name in ("right", "wrong"))
@@ -225,16 +229,18 @@ def test_tls_follows_the_sslmode(postgres, tmp_path):
 @pytest.mark.parametrize("age_in_days", [0, 3])
 def test_a_self_signed_certificate_is_trusted_until_it_expires(postgres, tmp_path, age_in_days):
     source, (certificate, key) = shutil.copy(FIXTURES / "ledger-v1.sqlite", tmp_path), self_signed(age_in_days)
-    postgres.kill()
-    files = postgres.write("cert", certificate), postgres.write("key", key)
-    postgres.configure("ssl = on\nssl_cert_file = '{}'\nssl_key_file = '{}'".format(*files))
-    postgres.start()
+    restart_with_tls(postgres, certificate, key)
     # As it is when copied out of YAML.
     (tmp_path / "root").write_text(textwrap.indent(certificate, "  "))
     for mode in ("verify-ca", "verify-full"):
         url = f"{postgres.url()}?sslmode={mode}&sslrootcert={tmp_path}%2Froot"
         complaint = switchyard("usage", "import", source, "--into", url).stderr
         assert "expired" in complaint if age_in_days else complaint == "", complaint
+
+
+def test_a_certificate_of_version_1_is_refused_with_advice(postgres):
+    restart_with_tls(postgres, *of_version_1())
+    assert "issue a new one that has a `subjectAltName`" in switchyard("usage", postgres.url()).stderr
 
 
 def test_a_database_that_cannot_be_used_is_named_without_its_password(common_postgres, database, tmp_path):

@@ -1,5 +1,6 @@
 //! Which servers are trusted.
 
+use std::io;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -8,7 +9,8 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_t
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, OtherError, RootCertStore,
+    SignatureScheme,
 };
 use rustls_platform_verifier::Verifier as SystemVerifier;
 
@@ -53,8 +55,24 @@ impl Trust {
 /// Whether a server's certificate was refused for being an authority's, which is how
 /// `openssl req -x509` marks a self-signed one.
 pub fn is_marked_as_authority(fault: &CertificateError) -> bool {
-    // rustls has no variant for this, and passes on the name that webpki gives it.
-    matches!(fault, CertificateError::Other(other) if other.to_string() == "CaUsedAsEndEntity")
+    is_named(fault, "CaUsedAsEndEntity")
+}
+
+/// For a fault that rustls has no variant for, it passes on the name that webpki gives it.
+fn is_named(fault: &CertificateError, name: &str) -> bool {
+    matches!(fault, CertificateError::Other(other) if other.to_string() == name)
+}
+
+/// Before OpenSSL 3.2, `openssl x509 -req` writes version 1 unless it is given an extension. rustls
+/// cannot check a handshake with such a certificate, whoever is trusted.
+fn parse<'a>(certificate: &'a CertificateDer<'a>) -> Result<ParsedCertificate<'a>, Error> {
+    ParsedCertificate::try_from(certificate).map_err(|error| match error {
+        Error::InvalidCertificate(fault) if is_named(&fault, "UnsupportedCertVersion") => {
+            let advice = "its certificate is older than X.509 version 3; issue a new one that has a `subjectAltName`";
+            Error::Other(OtherError(Arc::new(io::Error::other(advice))))
+        }
+        error => error,
+    })
 }
 
 #[derive(Debug)]
@@ -86,6 +104,7 @@ impl ServerCertVerifier for Verifier {
         ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        let parsed = parse(presented)?;
         let (Trust::SystemAnd(listed) | Trust::Only(listed) | Trust::OnlyWithAnyName(listed)) =
             &self.trust
         else {
@@ -98,7 +117,6 @@ impl ServerCertVerifier for Verifier {
                 verdict => return verdict,
             }
         }
-        let parsed = ParsedCertificate::try_from(presented)?;
         if is_listed {
             self.check_dates(&parsed, now)?;
         } else {
