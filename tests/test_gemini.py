@@ -11,7 +11,19 @@ from pathlib import Path
 
 import pytest
 
-from harness import CHAT, MESSAGES, NO_METADATA_SERVICE, Gateway, Script, Turn, Upstream, ask, passthrough_config, read
+from harness import (
+    CHAT,
+    MESSAGES,
+    NO_METADATA_SERVICE,
+    Gateway,
+    Script,
+    Turn,
+    Upstream,
+    ask,
+    eventually,
+    passthrough_config,
+    read,
+)
 from test_clouds import gemini
 from test_clouds.calls import FULL, Conversation, says, tools
 
@@ -49,12 +61,14 @@ def test_the_manuals_program_is_answered_through_the_manuals_config(start, upstr
     assert gemini.accepted(sent.raw).safety_settings[0].threshold == "BLOCK_ONLY_HIGH"
 
 
-def test_a_malformed_call_is_asked_for_again(start, upstream):
-    gateway = start(manuals_config(upstream.url))
-    upstream.play(
-        Script.json(gemini.chunk([], "MALFORMED_FUNCTION_CALL")), gemini.answer(Turn(text="ok"), stream=False)
-    )
+def test_a_malformed_call_is_asked_for_again_and_both_attempts_are_billed(start, upstream):
+    price = "[targets.flash]\nprice = { input = 1000, output = 2000 }"
+    gateway = start(manuals_config(upstream.url).replace("[targets.flash]", price))
+    counts = {"usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": 10}}
+    replies = gemini.chunk([], "MALFORMED_FUNCTION_CALL"), gemini.chunk([{"text": "ok"}], "STOP")
+    upstream.play(*(Script.json(reply | counts) for reply in replies))
     assert read(CHAT, gateway.post(CHAT, ask(CHAT, CHAT) | {"model": "flash"}).content).text == "ok"
+    assert eventually(lambda: gateway.http.get("/v1/stats").json()["total_cost_usd"]) == pytest.approx(0.24)
 
 
 @pytest.mark.parametrize("words", ["Corrupted thought signature.", "Thought signature is not valid."])

@@ -165,6 +165,19 @@ fn a_malformed_call_is_an_error_for_every_caller_but_geminis_own() {
 }
 
 #[test]
+fn a_malformed_call_keeps_its_counts_in_chats_format_too() {
+    let billed = |reason: &str| {
+        let choice = json!({"message": {}, "finish_reason": reason});
+        let reply =
+            json!({"choices": [choice], "usage": {"prompt_tokens": 7, "completion_tokens": 3}});
+        let error = engine().decode_response(&CHAT.id(), reply.to_string().into(), &context(CHAT));
+        error.unwrap_err().usage().map(|usage| usage.total_tokens())
+    };
+    assert_eq!(billed("function_call_filter: MALFORMED_FUNCTION_CALL"), Some(10));
+    assert_eq!(billed("network_error"), None);
+}
+
+#[test]
 fn only_a_quota_for_the_day_is_out_of_credit() {
     for (quota, kind) in [("PerDay", ErrorKind::OutOfCredit), ("PerMinute", ErrorKind::RateLimited)]
     {

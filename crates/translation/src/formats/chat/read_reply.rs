@@ -23,6 +23,10 @@ use crate::formats::replies::fold;
 use crate::formats::{errors, note_spelling, opaque, read_signature};
 
 const MAX_CALLS: usize = 4096;
+/// The finish reasons that are errors. Only the model's own failures count as billed.
+const SERVER_FAILURES: [&str; 5] =
+    ["error", "network_error", "insufficient_system_resource", "abort", "aborted"];
+const MODEL_FAILURES: [&str; 2] = ["function_call_filter", "malformed_function_call"];
 /// Where OpenRouter and others put the images that a model generated.
 pub(super) const IMAGES: &str = "images";
 
@@ -98,7 +102,8 @@ impl EventReader for ChunkReader {
         let choice = event.find_list("choices").find(is_first);
         if let Some(choice) = choice {
             self.start(event, out);
-            self.read_choice(choice, out)?;
+            self.read_choice(choice, out)
+                .map_err(|error| with_billed_usage(error, choice, event))?;
             if !has_more_than_choices {
                 return Ok(());
             }
@@ -420,26 +425,34 @@ impl ChunkReader {
 }
 
 /// What kept the model from finishing, if anything. Servers that stand in front of another API pass
-/// on its reasons, and Gemini adds a detail after a colon.
+/// on its reasons.
 fn interruption(finish_reason: &str) -> Result<Option<StopReason>, LlmError> {
-    let name = finish_reason.split(':').next().unwrap_or_default().trim().to_ascii_lowercase();
-    Ok(Some(match name.as_str() {
+    Ok(Some(match reason_name(finish_reason).as_str() {
         "length" | "model_length" | "max_tokens" | "max_output_tokens" => StopReason::MaxTokens,
         "model_context_window_exceeded" => StopReason::ContextWindow,
         "content_filter" | "content_filtered" | "sensitive" | "safety" | "recitation"
         | "prohibited_content" | "refusal" => StopReason::ContentFilter,
-        "error"
-        | "network_error"
-        | "insufficient_system_resource"
-        | "abort"
-        | "aborted"
-        | "function_call_filter"
-        | "malformed_function_call" => {
+        name if SERVER_FAILURES.contains(&name) || MODEL_FAILURES.contains(&name) => {
             let message = format!("the provider stopped with the reason `{finish_reason:.200}`");
             return Err(LlmError::new(ErrorKind::Provider, message));
         }
         _ => return Ok(None),
     }))
+}
+
+/// Gemini adds a detail after a colon.
+fn reason_name(finish_reason: &str) -> String {
+    finish_reason.split(':').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+/// `error` with the counts of `event`, if it is the model that failed.
+#[cold]
+fn with_billed_usage(error: LlmError, choice: Node<'_>, event: Node<'_>) -> LlmError {
+    let reason = choice.find::<Cow<str>>("finish_reason").unwrap_or_default();
+    match MODEL_FAILURES.contains(&reason_name(&reason).as_str()) {
+        true => error.with_usage(USAGE.read(event).map(Box::new)),
+        false => error,
+    }
 }
 
 impl Call {
