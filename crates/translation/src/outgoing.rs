@@ -1,20 +1,18 @@
 //! Makes the body that a provider gets: the caller's own bytes where possible, else a new one.
 
-use std::borrow::Cow;
-use std::sync::{Arc, LazyLock};
+mod surrogates;
 
-use bytes::Bytes;
-use memchr::memmem::Finder;
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use switchyard_protocol::json::{Document, JsonError, Outline, Rope, Writer};
 use switchyard_protocol::{ErrorKind, LlmError, LlmRequest, RawJson};
 
+use self::surrogates::mend_surrogates;
 use crate::adapt::Adapter;
 use crate::formats::hint_names::OUTPUT_LIMIT;
 use crate::reply::Exchange;
 use crate::{Codec, Diagnostic, ExchangeContext, Rules, Target};
-
-/// The length of `\uXXXX`.
-const UNIT: usize = 6;
 
 /// A request that is ready to send.
 #[derive(Clone, Debug)]
@@ -172,43 +170,4 @@ pub(crate) fn parse(body: &Rope) -> Result<Document, LlmError> {
 /// The only fault that JSON from a codec can have.
 fn too_large(cause: JsonError) -> LlmError {
     LlmError::new(ErrorKind::InvalidRequest, format!("once translated, {cause}"))
-}
-
-/// Replaces each half of a surrogate pair that stands alone by U+FFFD.
-fn mend_surrogates(body: Rope) -> Rope {
-    if body.pieces().flat_map(lone_surrogates).next().is_none() {
-        return body;
-    }
-    let body = body.to_bytes();
-    let mut mended = body.to_vec();
-    lone_surrogates(&body).for_each(|at| mended[at..at + UNIT].copy_from_slice(br"\ufffd"));
-    Bytes::from(mended).into()
-}
-
-fn lone_surrogates(json: &[u8]) -> impl Iterator<Item = usize> {
-    static STARTS: LazyLock<[Finder<'_>; 2]> =
-        LazyLock::new(|| [br"\ud", br"\uD"].map(Finder::new));
-    #[derive(PartialEq)]
-    enum Half {
-        First,
-        Second,
-    }
-
-    let half = move |at: usize| match json.get(at..at + 4)? {
-        [b'\\', b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B'] => Some(Half::First),
-        [b'\\', b'u', b'd' | b'D', b'c'..=b'f' | b'C'..=b'F'] => Some(Half::Second),
-        _ => None,
-    };
-    let is_escape = move |at: usize| {
-        json[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 0
-    };
-    let is_alone = move |at: &usize| match half(*at) {
-        Some(Half::First) => half(at + UNIT) != Some(Half::Second),
-        Some(Half::Second) => {
-            !at.checked_sub(UNIT).is_some_and(|at| half(at) == Some(Half::First) && is_escape(at))
-        }
-        None => false,
-    };
-    let candidates = STARTS.iter().flat_map(move |start| start.find_iter(json));
-    candidates.filter(is_alone).filter(move |at| is_escape(*at))
 }

@@ -13,6 +13,7 @@ mod past_calls;
 mod reasoning;
 mod schema;
 mod schema_keywords;
+mod schema_strict;
 mod schema_union;
 mod settings;
 mod thinking;
