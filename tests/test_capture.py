@@ -13,8 +13,23 @@ from pathlib import Path
 import pytest
 
 from command import program_path
-from harness import CHAT, FORMATS, MESSAGES, RESPONSES, Cut, Gateway, Pause, Script, Turn, answer, ask, events, sse
-from metered import chat, eventually, used
+from harness import (
+    CHAT,
+    FORMATS,
+    MESSAGES,
+    RESPONSES,
+    Cut,
+    Gateway,
+    Pause,
+    Script,
+    Turn,
+    answer,
+    ask,
+    events,
+    eventually,
+    sse,
+)
+from metered import chat, used
 
 ROOT = Path(__file__).parents[1]
 VERSION_1 = Path(__file__).parent / "fixtures/captures-v1"

@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
-from browser import DESKTOP, PHONE, eventually
+from browser import DESKTOP, PHONE
 from command import program_path
+from harness import eventually
 from team import budget, key, secret
 
 ROOT = key("root", "admin = true")

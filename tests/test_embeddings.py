@@ -11,9 +11,9 @@ import httpx2
 import openai
 import pytest
 
-from harness import Gateway, Script
+from harness import Gateway, Script, eventually
 from pages import blocks
-from team import SELECTED, budget, eventually, key, secret
+from team import SELECTED, budget, key, secret
 
 TOKENS_EACH = 10
 # A token costs $0.001.

@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from pytest import approx
 
-from harness import CHAT
-from metered import eventually, used
+from harness import CHAT, eventually
+from metered import used
 
 ENTRY = {"litellm_provider": "openai", "mode": "chat", "input_cost_per_token": 7e-6, "output_cost_per_token": 9e-6}
 LIST = json.dumps({"gpt-example": ENTRY | {"max_input_tokens": 123_456}, "gpt-4o": ENTRY}).encode()

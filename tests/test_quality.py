@@ -15,8 +15,9 @@ import pytest
 from pytest import approx
 
 from command import program_path
-from harness import RESPONSES, Script
-from team import SELECTED, Replica, budget, eventually, every_format, key
+from harness import RESPONSES, Script, eventually
+from pages import blocks
+from team import SELECTED, Replica, budget, every_format, key
 
 ROOT = Path(__file__).parents[1]
 REQUEST_ID, REASON = "x-switchyard-request-id", "x-switchyard-reason"
@@ -466,8 +467,7 @@ def test_the_results_of_common_test_runners_are_read(team):
 
 
 def test_the_manual_shows_what_its_commands_do(team):
-    page = (ROOT / "docs/quality.md").read_text()
-    config, shown = (re.search(f"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("toml", "text"))
+    config, shown = (blocks("quality.md", language)[0] for language in ("toml", "text"))
     config = config.replace("https://api.anthropic.com", team.upstream.url)
     # The catalogue's prices hold only at the provider's own address.
     for model, price in [("opus-5-5", 25), ("haiku-5-5", 5)]:
@@ -480,7 +480,7 @@ def test_the_manual_shows_what_its_commands_do(team):
         ask(gateway, "ticket-4711", headers={"x-switchyard-project": str(home.resolve())})
         program = Path(program_path())
         environment = {"HOME": str(home), "PATH": f"{program.parent}:{os.environ['PATH']}"}
-        script = "".join(re.findall("```sh\n(.*?)```", page, re.DOTALL)).replace("http://127.0.0.1:4000", gateway.url)
+        script = "".join(blocks("quality.md", "sh")).replace("http://127.0.0.1:4000", gateway.url)
         printed = subprocess.check_output(["sh", "-ec", script], cwd=home, env=environment, text=True)
     assert shown in printed, printed
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Gateway
-from team import eventually
+from harness import Gateway, eventually
 
 VERSION_1 = (Path(__file__).parent / "fixtures/routing-log-v1.jsonl").read_text()
 CONFIG = 'schema_version = 1\nroutes.main = { id = "main", type = "noop" }'

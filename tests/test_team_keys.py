@@ -9,8 +9,8 @@ import anthropic
 import openai
 import pytest
 
-from harness import RESPONSES, Script, Turn, ask, buffered, sse, sse_events
-from team import SELECTED, budget, eventually, every_format, key, secret, switchyard, tool_turns
+from harness import RESPONSES, Script, Turn, ask, buffered, eventually, sse, sse_events
+from team import SELECTED, budget, every_format, key, secret, switchyard, tool_turns
 
 TWO = key("ann") + key("bob")
 
