@@ -43,22 +43,23 @@ class Laptop:
         return subprocess.run(line, env=self.env | env, cwd=self.home, capture_output=True, text=True, timeout=60)
 
     def serve(self, *flags, **env):
-        return self._start("serve", "--port", "0", *flags, env=env)
+        return self.start("serve", "--port", "0", *flags, **env)
 
     def launch(self, *flags, agent="claude", **env):
-        return self._start("launch", agent, *flags, env=env)
+        return self.start("launch", agent, *flags, **env)
 
     def spent(self):
         done = self.run("usage", "--json")
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)["total"]
 
-    def _start(self, *words, env):
+    def start(self, *words, **env):
+        """Runs a command whose first line of output has the address at which it serves."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         process = subprocess.Popen([self.program, *words], env=self.env | env, cwd=self.home, text=True, **pipes)
         self._stack.enter_context(process)
         self._stack.callback(process.kill)
-        found = re.search(r"http://\S+", process.stdout.readline())
+        found = re.search(r"http://[\d.]+:\d+", process.stdout.readline())
         assert found, process.stderr.read()
         http = httpx2.Client(base_url=found[0], trust_env=False, timeout=60)
         return Running(process, self._stack.enter_context(http))
@@ -66,7 +67,7 @@ class Laptop:
 
 class Running:
     def __init__(self, process, http):
-        self.process, self.http = process, http
+        self.process, self.http, self.url = process, http, str(http.base_url).rstrip("/")
 
     def ask(self, headers=None, fmt=MESSAGES, model="auto", **fields):
         """A request that is about as large as the provider will say."""

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+NOT_RUN = "# Not run by the tests"
 
 
 def text_of(page):

@@ -10,27 +10,14 @@ from pathlib import Path
 import pytest
 
 from harness import NO_METADATA_SERVICE
-from pages import ROOT, blocks
+from pages import NOT_RUN, ROOT, blocks
 
 PAGES = sorted({*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("[a-z]*/README.md")})
 PROGRAM = Path(shlex.split(os.environ.get("GATEWAY", "switchyard"))[0])
-NOT_RUN = "# Not run by the tests"
 # Their commands need a scripted provider or recorded calls, so the tests of each feature run them.
-RUN_WITH_THEIR_FEATURE = {
-    "agents.md",
-    "clouds.md",
-    "collect.md",
-    "costs.md",
-    "deployments.md",
-    "getting-started.md",
-    "keys.md",
-    "learned-router.md",
-    "ledger.md",
-    "observability.md",
-    "quality.md",
-    "routing.md",
-    "teams.md",
-}
+RUN_WITH_THEIR_FEATURE = {"agents.md", "clouds.md", "costs.md", "deployments.md", "getting-started.md", "quality.md"}
+FOLLOWED = re.findall(r'Reader\(laptop, "(.*?)"', (ROOT / "tests/test_guides_followed.py").read_text())
+RUN_ELSEWHERE = {ROOT / "README.md", *(ROOT / "docs" / page for page in [*RUN_WITH_THEIR_FEATURE, *FOLLOWED])}
 
 
 def name(page):
@@ -72,11 +59,9 @@ def shell(tmp_path):
     return lambda script: subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=environment, timeout=120)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page.name not in RUN_WITH_THEIR_FEATURE], ids=name)
+@pytest.mark.parametrize("page", [page for page in PAGES if page not in RUN_ELSEWHERE], ids=name)
 def test_commands_run(page, shell):
     for script in blocks(page, "sh"):
-        # The README's own test command is what is running now, and it has built the program.
-        script = re.sub("^scripts/test.*", "", script, flags=re.MULTILINE).replace("cargo run --", "switchyard")
         script = script.partition(NOT_RUN)[0]
         assert all(re.match(r"switchyard |echo |  ", line) for line in script.splitlines() if line), script
         assert shell(script).returncode == 0, script
@@ -87,9 +72,12 @@ def test_cargo_run_means_the_command():
     assert [it["default_run"] for it in json.loads(metadata)["packages"] if it["default_run"]] == ["switchyard"]
 
 
-def test_the_profile_example_loads(shell, tmp_path):
+@pytest.mark.parametrize("rules", range(3))
+def test_the_examples_of_profiles_load(shell, tmp_path, rules):
     route = 'routes.main = { id = "main", type = "passthrough", target = "small" }'
-    (tmp_path / "a.toml").write_text(f"schema_version = 1\n{route}\n{blocks(ROOT / 'docs/profiles.md', 'toml')[0]}")
+    examples = blocks("profiles.md", "toml")
+    tables = examples[0].partition("rules =")[0] + "rules =" + examples[rules].partition("rules =")[2]
+    (tmp_path / "a.toml").write_text(f"schema_version = 1\n{route}\n{tables}")
     assert shell("switchyard check a.toml").returncode == 0
 
 

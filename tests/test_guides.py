@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import shutil
 import socket
 import subprocess
 import tomllib
@@ -12,14 +11,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness import CHAT, MESSAGES, PATHS, RESPONSES, Script, Turn, answer, ask, eventually
-from laptop import FORMAT_AT
-from pages import ROOT, blocks
+from harness import CHAT, MESSAGES, PATHS, RESPONSES, Script, Turn, answer, ask
+from laptop import AGENT, FORMAT_AT
+from pages import ROOT, blocks, text_of
+from reader import API_KEYS, LISTED_ADDRESS, LONG_TURN, answering, assert_shown
 
-API_KEYS = {"ANTHROPIC_API_KEY": "sk-of-anthropic", "OPENAI_API_KEY": "sk-of-openai"}
 PAIR = ["--capable=anthropic/claude-opus-5-5", "--efficient=openai/gpt-5.4-mini"]
-LONG_TURN = Turn(text="Done.", input_tokens=200_000, cached_tokens=150_000, output_tokens=4000)
-LISTED_ADDRESS = "http://127.0.0.1:4000"
 KEYED_CONFIG = """
 schema_version = 1
 routes.main = { id = "main", type = "noop" }
@@ -29,24 +26,17 @@ keys.ann.key_env = "ANN"
 
 def shown_after(page, command):
     """The output that the page shows for the first block with this command."""
-    rest = (ROOT / "docs" / page).read_text().split(f"\n{command}", 1)[1]
+    rest = text_of(page).split(f"\n{command}", 1)[1]
     return re.search(r"```text\n(.*?)```", rest, re.DOTALL)[1]
 
 
-def long_turn(seen):
-    if seen.path not in FORMAT_AT:  # a question about the models
-        return Script.json({}, 404)
-    return answer(FORMAT_AT[seen.path], LONG_TURN, stream=False)
+long_turn = answering(LONG_TURN)
 
 
 def shell(laptop, script, **variables):
     path = f"{Path(laptop.program).parent}:{laptop.env['PATH']}"
     environment = laptop.env | API_KEYS | {"PATH": path} | variables
     return subprocess.check_output(["sh", "-ec", script], cwd=laptop.home, env=environment, text=True, timeout=120)
-
-
-def address(gateway):
-    return str(gateway.http.base_url).rstrip("/")
 
 
 def scripted(provider):
@@ -68,7 +58,7 @@ def test_getting_started(laptop):
     assert next(shown) in shell(laptop, init.replace("\n", f" {shlex.join(flags)}\n", 1))
 
     gateway = laptop.serve(*shlex.split(serve)[2:], **API_KEYS)
-    url = address(gateway)
+    url = gateway.url
     first_line, *rest = next(shown).splitlines(keepends=True)
     assert LISTED_ADDRESS in first_line  # `serve` has read that line to find the port
     assert [gateway.process.stdout.readline().replace(url, LISTED_ADDRESS) for _ in rest] == rest
@@ -91,20 +81,6 @@ def test_every_config_of_costs_loads(laptop):
     for config in blocks("costs.md", "toml"):
         (laptop.home / "costs.toml").write_text(config)
         assert laptop.run("check", "costs.toml").stdout == "server OK: main\n"
-
-
-def test_a_failure_is_inspected_and_a_success_is_counted(laptop):
-    provider = laptop.provider(long_turn)
-    agent = laptop.launch(*PAIR, *scripted(provider), **API_KEYS)
-    assert agent.ask().status_code == 200
-    [curl] = [script for script in blocks("observability.md", "sh") if script.startswith("curl")]
-    curl = curl.strip().replace(LISTED_ADDRESS, address(agent)) + " || true"
-    eventually(lambda: shown_after("observability.md", "curl") in shell(laptop, curl))
-    provider.play(Script.json({"error": {"message": "tools.3: unknown field `strict`"}}, 400))
-    assert agent.ask().status_code == 400
-    agent.end()
-    shown = shown_after("observability.md", "switchyard inspect").splitlines()
-    eventually(lambda: set(shown) <= set(laptop.run("inspect").stdout.splitlines()))
 
 
 def test_the_settings_for_agents_and_editors_reach_the_gateway(laptop):
@@ -130,59 +106,54 @@ def test_the_settings_for_agents_and_editors_reach_the_gateway(laptop):
         assert reply.status_code == 200, url
 
 
-@pytest.mark.parametrize("page", ["../README.md", "checks.md", "gemini.md"])
-def test_agents_are_launched_as_shown(laptop, page):
-    for program in ("claude", "codex", "gemini", "cargo"):
-        (laptop.home / program).write_text("#!/bin/sh\n")
-        (laptop.home / program).chmod(0o755)
-    url = laptop.provider(long_turn).url
-    commands = re.findall(r"^switchyard (launch .*)", "".join(blocks(page, "sh")), re.MULTILINE)
-    assert commands
-    for command in commands:
-        addresses = [f"--base-url={role}={url}" for role in re.findall(r"--(model|capable|efficient) ", command)]
-        done = laptop.run(*shlex.split(command, comments=True), *addresses, GEMINI_API_KEY="sk-of-google", **API_KEYS)
-        assert done.returncode == 0, done.stderr
+def test_the_picker_and_the_status_line(laptop):
+    # In Claude Code's place, this saves its arguments.
+    (laptop.home / "claude").write_text(AGENT.replace("\n", '\nprintf "%s\\n" "$@" > arguments\n', 1))
+    picker, status_line, _check = blocks("agents.md", "text")
+    agent = laptop.launch(*PAIR, *scripted(laptop.provider(long_turn)), **API_KEYS)
+    arguments = (laptop.home / "arguments").read_text().splitlines()
+    rows = json.loads(arguments[arguments.index("--settings") + 1])["modelPicker"]["options"]
+    assert re.findall(r"\d\. (\S+)[ ✔]+(.*)", picker) == [(row["label"], row["description"]) for row in rows]
+    assert agent.ask({"x-claude-code-session-id": "s"}).status_code == 200
+    agent.end()
+    assert laptop.run("status").stdout == status_line
 
 
-def test_a_team_goes_from_one_machine_to_postgres(laptop, database):
-    first, team, _warning, ledger, *_ = blocks("teams.md", "toml")
-    _serve, make_key, move, new_key, *_ = blocks("teams.md", "sh")
-    first = first.replace("https://api.anthropic.com", laptop.provider(long_turn).url)
-    first = first.replace('llm_client = "anthropic"', 'llm_client = "anthropic", price = { input = 1, output = 1 }')
-    config, admin = laptop.home / "switchyard.toml", {"OPERATIONS_KEY": "sk-of-the-admin"}
-    config.write_text(first + team)
-    gateway = laptop.serve("--config", config.name, **admin, **API_KEYS)
+def test_a_local_model_is_tried(laptop):
+    def ollama(seen):
+        if seen.path == "/api/show":
+            sizes = {"general.architecture": "qwen3", "qwen3.context_length": 262_144}
+            return Script.json({"capabilities": ["tools"], "parameters": "num_ctx 65536", "model_info": sizes})
+        if seen.path not in FORMAT_AT:
+            return Script.json({}, 404)
+        call = ("call_1", seen.body["tools"][0]["function"]["name"], {})
+        is_answered = seen.body["messages"][-1]["role"] == "tool"
+        return answer(CHAT, Turn(text="Done.", calls=[] if is_answered else [call]), stream=True)
 
-    def at_the_gateway(script, **variables):
-        script = re.sub("(?m)^switchyard keys .*", rf"\g<0> --url {LISTED_ADDRESS}", script)
-        return shell(laptop, script.replace(LISTED_ADDRESS, address(gateway)), **variables)
+    url = laptop.provider(ollama).url
+    [command] = [script for script in blocks("agents.md", "sh") if script.startswith("switchyard check --online")]
+    printed = shell(laptop, f"{command.strip()} --base-url {url}")
+    assert_shown(blocks("agents.md", "text")[2].replace("http://127.0.0.1:11434", url), printed)
 
-    ann = re.search(r"sk-sy-\S+", at_the_gateway(make_key, **admin))[0]
-    assert gateway.ask({"x-api-key": ann}, model="main").status_code == 200
-    assert '"budget_usd":200' in at_the_gateway(blocks("keys.md", "sh")[1], SWITCHYARD_API_KEY=ann)
+
+def test_the_pricing_file(laptop):
+    (laptop.home / "prices.json").write_text(blocks("costs.md", "text")[1])
+    address = f"--base-url={laptop.provider().url}"
+    gateway = laptop.serve("--model=vllm/large-model", address, "--pricing-file=prices.json")
+    assert gateway.ask().status_code == 200
     gateway.end()
-
-    config.write_text(first + team + re.sub('postgres://[^"]*', database, ledger))
-    shell(laptop, move + new_key)
-    gateway = laptop.serve("--config", config.name, **admin, **API_KEYS)
-    eventually(lambda: gateway.ask({"x-api-key": ann}, model="main").status_code == 200)
-    gateway.end()
-
-    (laptop.home / "routes.toml").write_text(first + blocks("ledger.md", "toml")[0])
-    for replica in ("replica-0.sqlite", "replica-1.sqlite"):
-        shutil.copy(laptop.home / ".local/share/switchyard/ledger.sqlite", laptop.home / replica)
-    report, take_in, *_ = blocks("ledger.md", "sh")
-    assert re.search(r"(?m)^search +[1-9]", shell(laptop, take_in + report, LEDGER_URL=database))
+    assert laptop.spent()["cost_usd"] == pytest.approx(100 * (3 + 15) / 1e6)
 
 
-@pytest.mark.parametrize("page", ["observability.md", "redis.md"])
-def test_a_table_that_stands_alone_loads(laptop, page):
-    (laptop.home / "a.toml").write_text(KEYED_CONFIG + blocks(page, "toml")[0])
+def test_the_table_for_captures_loads(laptop):
+    (laptop.home / "a.toml").write_text(KEYED_CONFIG + blocks("observability.md", "toml")[0])
     assert laptop.run("check", "a.toml", ANN="sk-the-key-of-ann").stdout == "server OK: main\n"
 
 
 def messages_of_commands(laptop):
     (laptop.home / "keyed.toml").write_text(KEYED_CONFIG)
+    (laptop.home / "misplaced.toml").write_text(KEYED_CONFIG + '[server]\ndefault_route = "main"')
+    (laptop.home / "misspelt.toml").write_text(KEYED_CONFIG.replace('"noop"', '"passthrough", target = "smal"'))
     for command in [
         "usage",
         "inspect",
@@ -190,6 +161,8 @@ def messages_of_commands(laptop):
         "check --model gpt-5.4",
         "check --model openai/gpt-5.4",
         "check keyed.toml",
+        "check misplaced.toml",
+        "check misspelt.toml",
         "serve --dry-run --model vllm/small --budget 20/day",
     ]:
         yield laptop.run(*command.split()).stderr

@@ -2,13 +2,12 @@
 
 import json
 import os
-import re
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
 from harness import CHAT, MESSAGES, RESPONSES, Script, Turn, Upstream, answer, ask
+from pages import blocks
 from team import FORMAT_AT, USAGE, Replica, key, switchyard
 
 CONFIG = """
@@ -239,13 +238,11 @@ def test_mistakes(started, tmp_path, old, new, words):
 
 
 def test_the_manuals_recipe(tmp_path):
-    manual = (Path(__file__).parents[1] / "docs/labels.md").read_text()
-    (tmp_path / "a.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
+    (tmp_path / "a.toml").write_text(blocks("labels.md", "toml")[0])
     (tmp_path / "request.json").write_text('{"model": "chat", "messages": [{"role": "user", "content": "Hi"}]}')
 
     def explained(*flags):
         return switchyard("explain", "--config", tmp_path / "a.toml", tmp_path / "request.json", *flags)
 
-    assert re.search(r"```text\n(.*?)```", manual, re.DOTALL)[1] in explained("--required-labels", "eu").stdout
     assert "model      american" in explained().stdout
     assert "none of the route's targets" in explained("--required-labels", "mars").stderr

@@ -41,6 +41,10 @@ def status(metered, *arguments, **options):
     return json.loads(done.stdout) if "--json" in arguments else done.stdout
 
 
+def at_home(metered):
+    return {"HOME": str(metered.gateway.folder), "PATH": f"{Path(metered.program).parent}:{os.defpath}"}
+
+
 def test_it_names_the_last_model_and_why_with_the_conversations_cost(metered):
     metered.ask("big", used(1000), session="a")
     reason = metered.ask("auto", used(1000), session="a").headers["x-switchyard-reason"]
@@ -61,11 +65,40 @@ def test_the_manuals_prompt_shows_it(metered):
     metered.ask("auto", used(1000), session="a")
     metered.rows()
     setting = re.search("`(PS1=.*)`", text_of("agents.md"))[1]
-    environment = {"HOME": str(metered.gateway.folder), "PATH": f"{Path(metered.program).parent}:{os.defpath}"}
+    environment = at_home(metered)
     done = subprocess.run(
         ["bash", "--norc", "-i"], input=setting, env=environment, start_new_session=True, capture_output=True, text=True
     )
     assert OURS in done.stderr
+
+
+def test_the_manuals_setting_for_claude_code_shows_it(metered):
+    metered.ask("auto", used(1000), session="a")
+    metered.rows()
+    setting = json.loads("{" + re.search('`("statusLine".*)`', text_of("agents.md"))[1] + "}")
+    line = setting["statusLine"]["command"]
+    shown = subprocess.check_output(line, shell=True, input='{"session_id": "a"}', env=at_home(metered), text=True)
+    assert OURS in shown
+
+
+@pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+def test_the_manuals_setting_for_tmux_shows_it(metered, tmp_path):
+    metered.ask("auto", used(1000), session="a")
+    metered.rows()
+    (tmp_path / "tmux.conf").write_text(re.search("`(set -g status-right .*?)`", text_of("agents.md"))[1] + "\n")
+
+    def tmux(*words):
+        line = [shutil.which("tmux"), "-u", "-S", "socket", "-f", "tmux.conf", *words]
+        return subprocess.check_output(line, cwd=tmp_path, env=at_home(metered), text=True)
+
+    tmux("new-session", "-d", "cat")
+    try:
+        # Only an attached terminal has a status bar, so its command is run by itself.
+        command = re.fullmatch(r"#\((.*)\)\n", tmux("show-options", "-gv", "status-right"))[1]
+        tmux("run-shell", f"{command} > {tmp_path}/shown")
+    finally:
+        tmux("kill-server")
+    assert OURS in (tmp_path / "shown").read_text()
 
 
 def test_sub_agents_and_titles_are_paid_for_but_do_not_answer(metered):
