@@ -46,6 +46,7 @@ class Reader:
         self.replacements = {"0.0.0.0": "127.0.0.1"}
         self.variables = API_KEYS | {
             "PATH": f"{Path(laptop.program).parent}:{laptop.env['PATH']}",
+            "TMPDIR": str(laptop.home),  # A command that is killed leaves its temporary files.
             "HTTPS_PROXY": f"http://127.0.0.1:{free_port()}",  # An address that is overlooked reaches no one.
         }
         self._commands = deque()

@@ -2,12 +2,10 @@
 
 import json
 import os
-import re
 import shlex
 import subprocess
 import sys
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 import pytest
 
@@ -24,10 +22,9 @@ from harness import (
     passthrough_config,
     read,
 )
+from pages import blocks
 from test_clouds import gemini
 from test_clouds.calls import FULL, Conversation, says, tools
-
-PAGE = (Path(__file__).parents[1] / "docs/gemini.md").read_text()
 
 
 @pytest.fixture
@@ -43,7 +40,7 @@ def start():
 
 
 def example(language):
-    return re.search(rf"^```{language}\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)[1]
+    return blocks("gemini.md", language)[0]
 
 
 def manuals_config(url):

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from harness import CHAT, MESSAGES, PATHS, RESPONSES, Script, Turn, answer, eventually, read
-from pages import ROOT, blocks
+from pages import ROOT, blocks, text_of
 from reader import Reader, assert_shown
 from test_routing.conversations import CRASH, EDIT, FAIL, PASS, READ, TASK, conversation
 
@@ -71,7 +71,7 @@ def test_a_team_goes_from_one_machine_to_postgres(laptop, database):
     reader.follow("switchyard serve")
     reader.append("switchyard.toml", team)
     admin = {"x-api-key": reader.variables["OPERATIONS_KEY"]}
-    eventually(lambda: reader.gateway.http.get("/v1/keys", headers=admin).json()["teams"])
+    eventually(lambda: reader.gateway.http.get("/v1/keys", headers=admin).json().get("teams"))
     reader.follow("keys create")
     work(reader, ann := new_key(reader))
     reader.follow("keys list")
@@ -134,6 +134,7 @@ def test_redis(laptop, team):
     store = blocks("redis.md", "toml")[0].replace("cache.internal:6379", f"127.0.0.1:{team.redis().port}")
     reader.write("switchyard.toml", f"{ONE_ROUTE}{store}timeout_ms = 60000")
     reader.run("switchyard serve --config switchyard.toml")
+    eventually(lambda: reader.gateway.http.get("/ready").json()["store"] == "up")
     reader.follow()
 
 
@@ -276,6 +277,17 @@ def test_checks(laptop):
     reader.follow()
 
 
+def test_the_example_of_a_check(laptop):
+    reader = Reader(laptop, "checks.md")
+    check = re.search(r"`(check = .*?)`", text_of("checks.md"))[1]
+    reader.write("switchyard.toml", re.sub("(?m)^check = .*", check, blocks("checks.md", "toml")[0]))
+    reader.write("check.py", blocks("checks.md", "python")[0])
+    reader.run("switchyard serve --config switchyard.toml")
+    reader.provider.play(*(answer(CHAT, Turn(text=text)) for text in ("Forty-two", "42")))
+    assert reader.gateway.ask(model="main").headers["x-switchyard-reason"].endswith("this reply passed the check")
+    assert b"Answer with digits alone." in reader.provider.seen[-1].raw
+
+
 def test_observability(laptop):
     reader, collector = Reader(laptop, "observability.md"), laptop.provider(lambda _: Script([b""]))
     reader.replacements["http://collector:4318"] = collector.url
@@ -286,9 +298,10 @@ def test_observability(laptop):
     refusal = reader.gateway.ask({"user-agent": "claude-cli/2.1.358 (external, cli)"})
     said = f"API Error: {refusal.status_code} {refusal.json()['error']['message']}\n"
     assert said in blocks("observability.md", "text")
-    reader.gateway.end()
+    eventually(lambda: laptop.run("inspect").returncode == 0)
 
     for has_prompts in (False, True):
+        reader.gateway.end()
         collector.seen.clear()
         reader.follow("switchyard serve")
         assert reader.gateway.ask().status_code == 200
