@@ -10,14 +10,17 @@ use crate::show::shell_word;
 
 /// A gateway whose keys' counters and ownership outlast it.
 pub(crate) fn lasting_gateway(config: Config) -> Gateway {
-    let path = config.state_path();
-    if let Err(error) = &path
-        && config.has_guards()
-        && !config.has_store()
-    {
-        tracing::warn!("a restart forgets counters and the owners of conversations: {error}");
+    match config.state_path() {
+        Ok(path) => Gateway::with_state_file(config, path),
+        Err(error) => {
+            if config.has_guards() && !config.has_store() {
+                tracing::warn!(
+                    "a restart forgets counters and the owners of conversations: {error}"
+                );
+            }
+            Gateway::new(config)
+        }
     }
-    Gateway::with_state_file(config, path.ok())
 }
 
 /// Has `gateway` keep the ledger that its config asks for. If that cannot be opened, it warns and

@@ -45,16 +45,19 @@ struct Shared {
 impl Gateway {
     /// A gateway with its state in the config's `[store]`, or else in memory.
     pub fn new(config: Config) -> Self {
-        Self::with_state_file(config, None)
+        Self::with_own_store(config, None)
     }
 
     /// As [`new`](Self::new), but without a `[store]` the keys' counters, and who owns what at a
     /// provider, are kept in the file at `path`. It is created once there are keys or a budget.
-    /// [`Config::state_path`] gives the usual place.
-    pub fn with_state_file(config: Config, path: Option<PathBuf>) -> Self {
+    pub fn with_state_file(config: Config, path: impl Into<PathBuf>) -> Self {
+        Self::with_own_store(config, Some(path.into()))
+    }
+
+    fn with_own_store(config: Config, state_file: Option<PathBuf>) -> Self {
         let backend = match &config.store {
             Some(store) => Backend::Redis(store.redis.clone()),
-            None => Backend::local(path),
+            None => Backend::local(state_file),
         };
         Self::with_backend(config, backend)
     }
