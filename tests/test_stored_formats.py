@@ -7,12 +7,15 @@ import json
 import re
 import shutil
 import sqlite3
+import subprocess
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
+from command import program_path
 from harness import RESPONSES, Script
 from postgres import run_sql
 from redis_groups import Cluster
@@ -127,3 +130,17 @@ def test_a_ledger_of_version_4(team, request, kind):
     assert '"scored": 1' in json.dumps(json.loads(switchyard("quality", "--json", place).stdout))
     gateway.ask("root")
     eventually(lambda: gateway.get("root", "/v1/usage?since=2020-01-01").json()["total"]["calls"] == 7)
+
+
+def test_ui_shows_the_captures_in_the_folder_that_its_config_names(team):
+    shutil.copy(FIXTURES / "ledger-v4.sqlite", team.folder / "ledger")
+    [capture] = shutil.copytree(FIXTURES / "captures-v1", team.folder / "kept").iterdir()
+    config = team.folder / "ui.toml"
+    config.write_text(team.config('[ledger]\npath = "ledger"\n[capture]\npath = "kept"\n'))
+    command, home = [program_path(), "ui", "--config", config], {"HOME": str(team.folder)}
+    with subprocess.Popen(command, env=home, stdout=subprocess.PIPE, text=True) as ui:
+        try:
+            [exchange] = json.load(urlopen(ui.stdout.readline().strip() + "/data/exchanges"))
+        finally:
+            ui.terminate()
+    assert capture.stem.endswith(f"-{exchange['id']}")

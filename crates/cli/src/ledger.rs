@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, ensure};
+use switchyard_server::capture::Folder;
 use switchyard_server::{Config, Gateway, Ledger, Loader, is_postgres_url};
 
 use crate::show::shell_word;
@@ -57,6 +58,14 @@ pub(crate) struct LedgerChoice {
 }
 
 impl LedgerChoice {
+    /// The folder of captures that goes with it. A user without a data folder has none.
+    pub(crate) fn captures(&self) -> anyhow::Result<Option<Folder>> {
+        Ok(match &self.config {
+            Some(path) => Folder::of(&Loader::default().offline().load(path)?).ok(),
+            None => Folder::of_user().ok(),
+        })
+    }
+
     pub(crate) fn path(&self) -> anyhow::Result<PathBuf> {
         match &self.ledger {
             Some(path) => refuse_config(path).map(|()| path.clone()),

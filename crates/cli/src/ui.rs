@@ -26,7 +26,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let ledger = LedgerReader::open(&args.ledger.path()?)?;
-    let (name, dashboard) = (ledger.name(), dashboard_of(ledger));
+    let (name, dashboard) = (ledger.name(), dashboard_of(ledger, args.ledger.captures()?));
     process::run(Level::WARN, async {
         let port = args.port.unwrap_or(0);
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.with_context(|| {

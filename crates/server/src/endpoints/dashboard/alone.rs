@@ -20,19 +20,19 @@ use crate::endpoints::table::Endpoint;
 use crate::errors::internal;
 use crate::{guard, reply};
 
-/// Serves the dashboard of `ledger` at `/ui`. It asks for no key, so it belongs on loopback.
-pub fn dashboard_of(ledger: LedgerReader) -> Router {
+/// Serves the dashboard of `ledger` and `captures` at `/ui`. It asks for no key, so it belongs on loopback.
+pub fn dashboard_of(ledger: LedgerReader, captures: Option<Folder>) -> Router {
     let engine = Arc::new(TranslationEngine::default());
     Router::new().fallback(async move |request: Request| {
         let endpoint = Endpoint::of(&request, &engine);
-        let served = serve(&endpoint, ledger, request).await;
+        let served = serve(&endpoint, Records { ledger, captures }, request).await;
         served.unwrap_or_else(|error| reply::error(&engine, &endpoint.error_format(), &error))
     })
 }
 
 async fn serve(
     endpoint: &Endpoint,
-    ledger: LedgerReader,
+    records: Records,
     request: Request,
 ) -> Result<Response, LlmError> {
     guard::check(&request, &ServerKeys::default(), true)?;
@@ -43,10 +43,7 @@ async fn serve(
             let data = match question.name.as_str() {
                 // Only a gateway knows of budgets.
                 "budgets" => json!({}),
-                _ => {
-                    let records = Records { ledger, captures: Folder::of_user().ok() };
-                    spawn_blocking(move || records.read(&question)).await.map_err(internal)??
-                }
+                _ => spawn_blocking(move || records.read(&question)).await.map_err(internal)??,
             };
             reply::private(data)
         }
