@@ -278,6 +278,12 @@ def test_the_command_has_the_same_verbs(keys):
     assert [line.split()[1:3] for line in changes] == [["root", it] for it in ("revoke", "rotate", "update", "create")]
 
 
+@pytest.mark.parametrize(("typed", "shown"), [("1,000", "$1000.00"), ("0.005", "$0.005")])
+def test_the_command_shows_a_budget_as_it_was_meant(keys, typed, shown):
+    keys("create", "ann", "--budget-usd", typed, "--budget-period", "day")
+    assert f"{shown} a day" in keys("show", "ann").stdout
+
+
 @pytest.mark.parametrize("page", ["keys.md", "teams.md"])
 def test_the_manuals_commands_for_a_running_gateway(team, page):
     gateway = team.start(ROOT + SEARCH)

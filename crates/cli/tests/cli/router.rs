@@ -256,3 +256,16 @@ fn a_bad_row_names_its_cause_and_cannot_drive_the_terminal() {
         assert!(complaints.contains(cause), "{complaints}");
     }
 }
+
+#[test]
+fn collect_asks_no_provider_for_a_star() {
+    let config = "schema_version = 1
+llm_clients.a = { format = 'openai_chat', base_url = 'http://127.0.0.1:9/v1' }
+targets.any = { id = '*', llm_client = 'a' }
+routes.any = { id = 'a/*', type = 'passthrough', target = 'any' }";
+    let folder = Folder::new();
+    folder.write("config.toml", config).write("prompts", r#"{"prompt": "Hi", "expected": "Hi"}"#);
+    let line = "router collect prompts --config config.toml --target any --dry-run";
+    let (succeeded, _, complaints) = folder.attempt(line);
+    assert!(!succeeded && complaints.contains("`any` has a star"), "{complaints}");
+}
