@@ -90,7 +90,9 @@ impl FromStr for Budget {
 
 /// Reads the value of a flag that takes dollars alone.
 pub(crate) fn dollars(text: &str) -> Result<f64, &'static str> {
-    amount(text.trim().trim_matches('$')).ok_or("write US dollars with no `$`, such as 20 or 0.50")
+    // JSON has no infinity, so one would reach a gateway as no budget at all.
+    let dollars = amount(text.trim().trim_matches('$')).filter(|it| it.is_finite() && *it >= 0.0);
+    dollars.ok_or("write US dollars with no `$`, such as 20 or 0.50")
 }
 
 /// Reads `1,000.50`. It refuses `0,40` and `0,400`, where the comma stands for a point.
@@ -102,5 +104,5 @@ fn amount(number: &str) -> Option<f64> {
     if is_comma_a_point || cents.contains(',') {
         return None;
     }
-    number.replace([',', '_'], "").parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0)
+    number.replace([',', '_'], "").parse().ok()
 }
