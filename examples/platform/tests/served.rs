@@ -261,3 +261,18 @@ fn an_unknown_platform_is_a_mistake_in_the_config() {
     let Err(report) = loader(tokens).parse(config, "routes.toml".as_ref()) else { panic!() };
     assert!(report.to_string().contains("`cloud`"), "{report}");
 }
+
+#[tokio::test]
+async fn the_manuals_client_loads() {
+    let page = include_str!("../../../docs/extending.md");
+    let client = page.split("```toml").nth(1).unwrap().split("```").next().unwrap();
+    let config = format!(
+        "schema_version = 1
+        targets.claude = {{ id = 'm', llm_client = 'claude' }}
+        routes.main = {{ id = 'main', type = 'passthrough', target = 'claude' }}
+        {client}"
+    );
+    let tokens = Arc::new(Tokens { issued: AtomicU32::new(0), works: false });
+    let config = loader(tokens).parse(&config, "routes.toml".as_ref()).unwrap();
+    assert_eq!(config.routes()[0].id(), "main");
+}
