@@ -14,16 +14,16 @@ import pytest
 
 from harness import CHAT, FORMATS, Script, Turn, answer
 from laptop import FORMAT_AT
+from pages import blocks
 
 ROOT = Path(__file__).parents[1]
-MANUAL = (ROOT / "docs/collect.md").read_text()
 COLLECT = ("router", "collect", "prompts", "--config", "switchyard.toml")
 # What a reply of 100 tokens to a prompt of 20 costs at the manual's prices.
 BIG, SMALL = 0.0026, 0.000042
 
 
 def examples(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", MANUAL, re.DOTALL | re.MULTILINE)
+    return blocks("collect.md", language)
 
 
 def sums(count, start=0):

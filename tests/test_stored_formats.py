@@ -16,10 +16,10 @@ from urllib.request import urlopen
 import pytest
 
 from command import program_path
-from harness import RESPONSES, Script
+from harness import RESPONSES, Script, eventually
 from postgres import run_sql
 from redis_groups import Cluster
-from team import budget, eventually, key, left, switchyard
+from team import budget, key, left, switchyard
 
 FIXTURES = Path(__file__).parent / "fixtures"
 KEYS = key("ann", budget(100) + "max_owned_ids = 4") + key("bob")

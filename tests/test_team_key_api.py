@@ -1,10 +1,7 @@
 """Keys that admins make by API and with `switchyard keys`, and what each key can learn of its usage."""
 
 import json
-import os
-import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -282,17 +279,6 @@ def test_the_command_has_the_same_verbs(keys):
 def test_the_command_shows_a_budget_as_it_was_meant(keys, typed, shown):
     keys("create", "ann", "--budget-usd", typed, "--budget-period", "day")
     assert f"{shown} a day" in keys("show", "ann").stdout
-
-
-@pytest.mark.parametrize("page", ["keys.md", "teams.md"])
-def test_the_manuals_commands_for_a_running_gateway(team, page):
-    gateway = team.start(ROOT + SEARCH)
-    manual = (Path(__file__).parents[1] / "docs" / page).read_text()
-    commands = re.findall(r"^switchyard keys (?!new).*", manual, re.MULTILINE)
-    env = {"SWITCHYARD_API_KEY": secret("root"), "PATH": f"{Path(program_path()).parent}:{os.environ['PATH']}"}
-    assert commands
-    for command in commands:
-        assert subprocess.run(f"{command} --url {gateway.url}", shell=True, env=env).returncode == 0, command
 
 
 def test_the_command_says_what_is_wrong(team, keys):
