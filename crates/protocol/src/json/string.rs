@@ -9,27 +9,12 @@ const LANE: usize = 16;
 const BLOCK: usize = 64;
 const EVEN_BITS: u64 = 0x5555_5555_5555_5555;
 
-/// Whether a string cannot hold `byte` bare.
-#[inline(always)]
-pub(super) fn is_special(byte: u8) -> bool {
-    matches!(byte, b'"' | b'\\' | ..=0x1f)
+/// The offset of the next byte that a string cannot hold bare, or else the end of `input`.
+pub(super) fn next_special(input: &[u8]) -> usize {
+    (0..).step_by(2 * LANE).find_map(|at| near_special(input, at)).unwrap_or(input.len())
 }
 
-/// Gives `visit` the offset of each special byte.
-#[inline(always)]
-pub(super) fn each_special(input: &[u8], mut visit: impl FnMut(usize)) {
-    let (lanes, rest) = input.as_chunks::<LANE>();
-    for (number, lane) in lanes.iter().enumerate() {
-        let mut found = specials(lane);
-        while found != 0 {
-            visit(number * LANE + found.trailing_zeros() as usize);
-            found &= found - 1;
-        }
-    }
-    (input.len() - rest.len()..input.len()).filter(|at| is_special(input[*at])).for_each(visit);
-}
-
-/// The offset of the next special byte, or of the end of `input`, if that lies within a few words of `at`.
+/// The same, if it lies within a few words of `at`.
 ///
 /// Most strings are names, for which it does not pay to ask what the processor can do.
 #[inline(always)]

@@ -8,7 +8,7 @@ use std::hash::{Hash, Hasher};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::string::each_special;
+use super::string::next_special;
 
 /// The length of `\uXXXX`.
 pub(super) const UNIT: usize = 6;
@@ -163,11 +163,10 @@ impl From<&Text> for TextBuilder {
 }
 
 /// Appends UTF-8 `text` to `out` as the contents of a JSON string.
-pub(super) fn escape(text: &[u8], out: &mut Vec<u8>) {
+pub(super) fn escape(mut text: &[u8], out: &mut Vec<u8>) {
     out.reserve(text.len() + text.len() / 4);
-    let mut written = 0;
-    each_special(text, |at| {
-        out.extend_from_slice(&text[written..at]);
+    while let Some(at) = Some(next_special(text)).filter(|at| *at < text.len()) {
+        out.extend_from_slice(&text[..at]);
         match text[at] {
             b'\n' => out.extend_from_slice(b"\\n"),
             b'\t' => out.extend_from_slice(b"\\t"),
@@ -175,9 +174,9 @@ pub(super) fn escape(text: &[u8], out: &mut Vec<u8>) {
             byte @ (b'"' | b'\\') => out.extend_from_slice(&[b'\\', byte]),
             byte => out.extend_from_slice(format!("\\u{byte:04x}").as_bytes()),
         }
-        written = at + 1;
-    });
-    out.extend_from_slice(&text[written..]);
+        text = &text[at + 1..];
+    }
+    out.extend_from_slice(text);
 }
 
 /// Reads the contents of a JSON string that the scanner has accepted.

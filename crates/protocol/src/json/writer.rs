@@ -1,7 +1,6 @@
 //! Writes JSON straight into a buffer.
 
 use super::rope::Sink;
-use super::string::is_special;
 use super::text::escape;
 use super::{RawJson, Rope, Text};
 
@@ -154,11 +153,7 @@ impl ToJson for str {
     #[inline]
     fn write_json(&self, out: &mut Sink<'_>) {
         out.own.push(b'"');
-        // Most short strings are constants, for which the compiler settles this.
-        match self.len() <= 32 && !self.bytes().any(is_special) {
-            true => out.own.extend_from_slice(self.as_bytes()),
-            false => escape(self.as_bytes(), out.own),
-        }
+        escape(self.as_bytes(), out.own);
         out.own.push(b'"');
     }
 }

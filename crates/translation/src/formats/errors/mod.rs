@@ -54,9 +54,6 @@ pub(super) fn may_hold_error(name: Node<'_>) -> bool {
 /// The error in a reply or event that came with a successful status, if it holds one.
 #[inline]
 pub(super) fn reported(payload: Node<'_>) -> Result<(), LlmError> {
-    if !payload.members().any(|(name, _)| may_hold_error(name)) {
-        return Ok(());
-    }
     // Some servers send an empty error with everything.
     let is_filled = |value: Node<'_>| !matches!(value.raw().as_bytes(), b"null" | b"\"\"" | b"0");
     let says_something = |error: &Node<'_>| match error.to::<Text>() {
