@@ -13,7 +13,7 @@ use crate::{Call, CallLlmRequest, Decision, Purpose, RunContext, ScopedStore, St
 /// Passes an algorithm's calls and decisions to the host, and lends it the host's state.
 pub struct Driver {
     algorithm: Arc<str>,
-    steps: mpsc::UnboundedSender<Step>,
+    steps: mpsc::UnboundedSender<Box<Step>>,
     store: ScopedStore,
     context: RunContext,
     required: Option<RequiredLabels>,
@@ -31,7 +31,7 @@ impl Driver {
         store: ScopedStore,
         context: RunContext,
         request: &Request,
-    ) -> (Self, mpsc::UnboundedReceiver<Step>) {
+    ) -> (Self, mpsc::UnboundedReceiver<Box<Step>>) {
         let (steps, receiver) = mpsc::unbounded();
         let required = RequiredLabels::of(request);
         (Self { algorithm: algorithm.into(), steps, store, context, required }, receiver)
@@ -141,6 +141,6 @@ impl Driver {
 
     fn send(&self, step: Step) {
         // The receiver and the run are dropped together, so a failed send has no one to report to.
-        let _ = self.steps.unbounded_send(step);
+        let _ = self.steps.unbounded_send(Box::new(step));
     }
 }

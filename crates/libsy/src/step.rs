@@ -139,13 +139,14 @@ impl Deref for CallLlmRequest {
 /// calls are open, and to keep their deadlines.
 #[must_use = "a run does nothing unless it is polled"]
 pub struct StepStream {
-    steps: mpsc::UnboundedReceiver<Step>,
+    /// Boxed, since the channel would copy each large step several times.
+    steps: mpsc::UnboundedReceiver<Box<Step>>,
     run: MaybeDone<BoxFuture<'static, Outcome>>,
 }
 
 impl StepStream {
     pub(crate) fn new(
-        steps: mpsc::UnboundedReceiver<Step>,
+        steps: mpsc::UnboundedReceiver<Box<Step>>,
         run: impl Future<Output = Outcome> + Send + 'static,
     ) -> Self {
         Self { steps, run: maybe_done(run.boxed()) }
@@ -164,7 +165,7 @@ impl Stream for StepStream {
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let finished = matches!(self.run, MaybeDone::Gone) || self.run.poll_unpin(cx).is_ready();
         match self.steps.poll_next_unpin(cx) {
-            Poll::Ready(Some(step)) => Poll::Ready(Some(Ok(step))),
+            Poll::Ready(Some(step)) => Poll::Ready(Some(Ok(*step))),
             _ if finished => Poll::Ready(
                 Pin::new(&mut self.run)
                     .take_output()

@@ -114,6 +114,7 @@ fn header_text(text: &str) -> HeaderValue {
         _ if c.is_whitespace() => b' ',
         _ => b'?',
     };
-    let line: Vec<u8> = text.chars().take(LONGEST_HEADER).map(printable).collect();
+    let mut line = Vec::with_capacity(text.len().min(LONGEST_HEADER));
+    line.extend(text.chars().take(LONGEST_HEADER).map(printable));
     HeaderValue::from_bytes(line.trim_ascii()).unwrap_or(HeaderValue::from_static(""))
 }

@@ -27,7 +27,7 @@ impl ScopedStore {
         // The length goes first, so that the scope `a/b` cannot be confused with `b` within `a`.
         Self {
             store: self.store.clone(),
-            prefix: format!("{}{}:{scope}/", self.prefix, scope.len()).into(),
+            prefix: [&self.prefix, &*scope.len().to_string(), ":", scope, "/"].concat().into(),
         }
     }
 

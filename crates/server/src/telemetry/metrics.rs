@@ -1,14 +1,12 @@
 //! The series behind `/metrics`. No label takes its value from a caller, but for the names of keys
 //! and a bounded number of models behind wildcards.
 
-use std::borrow::Cow;
-use std::fmt::{self, Write};
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use prometheus_client::encoding::text::{encode, encode_registry};
-use prometheus_client::encoding::{EncodeLabelValue, LabelValueEncoder};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -19,6 +17,7 @@ use switchyard_llm_client::{CallRecord, Upstream};
 use switchyard_protocol::LlmError;
 use switchyard_translation::Diagnostic;
 
+use super::series_labels::{Label, Labels, fixed, label};
 use super::tokens::Tokens;
 use super::{NamedCounts, STAGE_SIGNALS, discarded_tokens, milliseconds};
 use crate::request_facts::{RequestFacts, was_abandoned};
@@ -34,7 +33,6 @@ const OVERHEAD_BUCKETS: [f64; 15] =
 const SIGNAL_BUCKETS: [f64; 7] = [0., 0.1, 0.25, 0.5, 0.75, 0.9, 1.];
 const NAMED_STATUSES: [u16; 13] = [200, 400, 401, 403, 404, 408, 409, 422, 429, 500, 502, 503, 504];
 
-type Labels<const N: usize> = [(&'static str, Label); N];
 type Counters<const N: usize> = Family<Labels<N>, Counter>;
 type Histograms<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
 
@@ -415,30 +413,12 @@ impl Metrics {
     }
 }
 
-/// A label's value. The library writes one as it is, so this escapes it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Label(Cow<'static, str>);
-
-impl EncodeLabelValue for Label {
-    fn encode(&self, encoder: &mut LabelValueEncoder<'_>) -> fmt::Result {
-        encoder.write_str(&self.0.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
-    }
-}
-
-fn label(name: &'static str, value: &str) -> (&'static str, Label) {
-    (name, Label(value.to_owned().into()))
-}
-
-fn fixed(name: &'static str, value: &'static str) -> (&'static str, Label) {
-    (name, Label(value.into()))
-}
-
 fn deployment_labels(upstream: &Upstream) -> Option<Labels<2>> {
     let deployment = label("deployment", upstream.deployment_name()?);
     Some([label("target", upstream.name().as_str()), deployment])
 }
 
-fn success(has_failed: bool) -> (&'static str, Label) {
+fn success(has_failed: bool) -> Label {
     fixed("outcome", if has_failed { "error" } else { "ok" })
 }
 
@@ -458,7 +438,7 @@ fn attempt_labels(sent: Option<u16>, meant: u16) -> Labels<2> {
         Some(status) => format!("{}xx", status / 100),
         None => "none".to_owned(),
     };
-    [fixed("outcome", outcome(meant)), ("code", Label(code.into()))]
+    [fixed("outcome", outcome(meant)), label("code", &code)]
 }
 
 fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {

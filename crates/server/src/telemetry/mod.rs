@@ -7,6 +7,7 @@ mod model_labels;
 mod named_counts;
 mod request_log;
 mod routing_log;
+mod series_labels;
 mod stats;
 mod tokens;
 

@@ -22,34 +22,35 @@ impl UsageNames {
     /// The usage of a reply or event, if it has any.
     pub(super) fn read(&self, reply: Node<'_>) -> Option<Usage> {
         let counts = reply.get("usage")?;
-        let detail = |group, name| counts.get(group).and_then(|details| details.find::<u64>(name));
+        let (of_input, of_output) =
+            (counts.get(self.input_details), counts.get(self.output_details));
+        let detail = |details: Option<Node<'_>>, name| details?.find::<u64>(name);
+        let total = counts.find::<u64>("total_tokens");
         let mut usage = Usage::default();
         usage.input_tokens = counts.find(self.input);
         usage.output_tokens = counts.find(self.output);
-        usage.reasoning_tokens = detail(self.output_details, "reasoning_tokens");
+        usage.reasoning_tokens = detail(of_output, "reasoning_tokens");
         let own_names = ["prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens"]
             .map(|name| counts.find(name));
         // Proxies in front of Claude pass its counts on under Anthropic's names.
         let [read, written] = ["cache_read_input_tokens", "cache_creation_input_tokens"]
             .map(|name| counts.find::<u64>(name));
-        usage.cached_input_tokens = own_names
-            .into_iter()
-            .fold(detail(self.input_details, "cached_tokens").max(read), Option::max);
+        usage.cached_input_tokens =
+            own_names.into_iter().fold(detail(of_input, "cached_tokens").max(read), Option::max);
         usage.cache_write_tokens =
             ["cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens"]
-                .map(|name| detail(self.input_details, name))
+                .map(|name| detail(of_input, name))
                 .into_iter()
                 .fold(written, Option::max);
         // Some of them also leave those counts out of the prompt, as Anthropic does.
         let cache = read.unwrap_or(0).saturating_add(written.unwrap_or(0));
-        let is_in_total = counts.find("total_tokens") == usage.total_tokens().checked_add(cache);
+        let is_in_total = total == usage.total_tokens().checked_add(cache);
         if let Some(input) = usage.input_tokens.filter(|input| *input < cache || is_in_total) {
             usage.input_tokens = Some(input.saturating_add(cache));
         }
         usage.charges = self.charges(reply, counts);
         // Some servers count reasoning in the total alone.
-        let excess =
-            counts.find::<u64>("total_tokens").unwrap_or(0).saturating_sub(usage.total_tokens());
+        let excess = total.unwrap_or(0).saturating_sub(usage.total_tokens());
         if let (1.., Some(_), Some(output)) = (excess, usage.input_tokens, &mut usage.output_tokens)
         {
             *output += excess;

@@ -70,10 +70,12 @@ pub(crate) fn encode(
     {
         return Ok(name_model(codec, body.bytes(), caller).unwrap_or_else(|| body.bytes().clone()));
     }
-    let mut tally = UsageTally::default();
-    reply.clone().into_chunks().for_each(|chunk| tally.push(&chunk));
     let mut reply = reply.clone();
-    reply.usage = tally.estimate(caller).or(reply.usage);
+    if reply.usage.and_then(|usage| usage.input_tokens.and(usage.output_tokens)).is_none() {
+        let mut tally = UsageTally::default();
+        reply.clone().into_chunks().for_each(|chunk| tally.push(&chunk));
+        reply.usage = tally.estimate(caller).or(reply.usage);
+    }
     caller.complete(codec.traits(), &mut reply.id, &mut reply.model, &mut reply.created);
     let has_calls = reply.tool_calls().next().is_some();
     settle(&mut reply.stop, has_calls, codec.traits())?;
