@@ -41,7 +41,6 @@ impl Agent {
 impl Block {
     /// Whether this is the line with which Claude Code opens its instructions. Anthropic takes it
     /// out only if it comes first, and anywhere else it just spoils the prompt cache.
-    #[doc(hidden)]
     pub fn is_billing_line(&self) -> bool {
         self.as_text().is_some_and(|text| text.starts_with("x-anthropic-billing-header:"))
     }
