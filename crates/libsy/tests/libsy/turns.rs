@@ -101,7 +101,16 @@ fn a_turn_is_not_over_if_the_user_interrupts_or_only_the_agent_speaks() {
 
 #[test]
 fn what_an_agent_writes_is_not_the_users_words() {
-    let added: [&[&str]; 9] = [
+    let added: [&[&str]; 12] = [
+        &["The user said ultrathink.\n\nResume; do not re-introduce, do not greet the user again."],
+        &[
+            "<plan-mode-active>Plan.</plan-mode-active>",
+            "<background-tasks>One.</background-tasks>",
+        ],
+        &[
+            "The following files were recently accessed before that:\n\n- ultrathink.md",
+            "Recently accessed file (whole):\n\n## a.md\n\nNever ultrathink.",
+        ],
         &["<hook_context>Never ultrathink.</hook_context>"],
         &["<state_snapshot>The user said ultrathink.</state_snapshot>"],
         &[REMINDER],
@@ -122,6 +131,15 @@ fn what_an_agent_writes_is_not_the_users_words() {
     let claude = then(Request::default(), Role::User, &[REMINDER, "Fix it."]);
     assert_eq!(host.called(then(claude, Role::System, &["Do not ultrathink."])), "small");
     assert_eq!(host.called(asks("What is <system-reminder>? ultrathink")), "picked");
+}
+
+#[test]
+fn a_picture_that_an_agent_sends_again_leaves_the_users_words_in_force() {
+    let mut request = asks("ultrathink").user("Recent visual snapshots preserved from before it:");
+    let picture = Media::new(MediaSource::Url("https://example.com/a.png".into()));
+    let last = request.llm_request.messages.last_mut().unwrap();
+    last.content.push(BlockKind::Image(picture.into()).into());
+    assert_eq!(when("user_says = 'ultrathink'").called(request), "picked");
 }
 
 #[test]

@@ -29,6 +29,9 @@ const AGENT_ELEMENTS: &[&str] = &[
     "session_context",
     "hook_context",
     "state_snapshot",
+    // Qwen Code.
+    "plan-mode-active",
+    "background-tasks",
     // Cline.
     "environment_details",
 ];
@@ -47,9 +50,18 @@ const AGENT_OPENINGS: &[&str] = &[
     "Another language model started to solve this problem",
     // opencode.
     "Continue if you have next steps",
+    // Qwen Code, which sends recent files and images again after a summary.
+    "The following files were recently accessed before",
+    "Recently accessed file (",
+    RESTORED_IMAGES,
     // Our own note after a failed check.
     "[Switchyard] ",
 ];
+
+/// Qwen Code ends a summary like this. Its start is the model's, and may be anything.
+const END_OF_SUMMARY: &str = "do not re-introduce, do not greet the user again.";
+/// Qwen Code puts these words before the images that it sends again.
+const RESTORED_IMAGES: &str = "Recent visual snapshots preserved from before";
 
 /// opencode passes on a tool's images in a message of their own, which opens with these words.
 const TOOL_MEDIA: &str = "Attached media from tool result";
@@ -89,14 +101,17 @@ fn user_speaks_in(message: &Message) -> bool {
     if message.role != Role::User || first_text.is_some_and(|text| text.starts_with(TOOL_MEDIA)) {
         return false;
     }
-    message.content.iter().any(|block| match &block.kind {
-        BlockKind::Text(text) => any_own_part(text, |_| true),
-        // Claude Code puts what a tool has read beside the tool's result.
-        BlockKind::Image(_) | BlockKind::Document(_) | BlockKind::Audio(_) => {
-            message.tool_results().next().is_none()
-        }
-        _ => false,
-    })
+    let texts = || message.content.iter().filter_map(Block::as_text);
+    let is_media = |block: &Block| {
+        matches!(block.kind, BlockKind::Image(_) | BlockKind::Document(_) | BlockKind::Audio(_))
+    };
+    if texts().any(|text| any_own_part(text, |_| true)) {
+        return true;
+    }
+    // Claude Code puts what a tool has read beside the tool's result.
+    message.content.iter().any(is_media)
+        && message.tool_results().next().is_none()
+        && !texts().any(|text| text.starts_with(RESTORED_IMAGES))
 }
 
 /// Whether `holds` for a stretch of `text` that the user wrote.
@@ -105,6 +120,9 @@ fn any_own_part(text: &Text, holds: impl Fn(&str) -> bool) -> bool {
         return false;
     }
     let text = text.to_str();
+    if text.ends_with(END_OF_SUMMARY) {
+        return false;
+    }
     let mut rest = Some(&*text);
     while let Some(text) = rest {
         let (own, after) = split_at_agent_element(text);
