@@ -6,11 +6,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime
-from urllib.error import HTTPError
-from urllib.request import Request, urlopen
 from zoneinfo import ZoneInfo
 
-import pytest
+import httpx2
 from selenium.webdriver import ActionChains, Keys
 
 from browser import PHONE
@@ -312,8 +310,7 @@ def test_ui_shows_a_ledger_with_no_gateway_and_changes_nothing(page, metered):
             page.open(f"{url}#view=conversation&id=first")
             page.shows("main", "1970", "/home/me/shop", "Turn 1")
             assert page.errors() == []
-            with pytest.raises(HTTPError, match="403"):
-                urlopen(Request(url, headers={"host": "rebound.example"}))
+            assert httpx2.get(url, headers={"host": "rebound.example"}, trust_env=False, timeout=60).status_code == 403
         finally:
             ui.terminate()
     assert (ui.returncode, metered.ledger.read_bytes()) == (0, before)

@@ -11,8 +11,8 @@ import subprocess
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
-from urllib.request import urlopen
 
+import httpx2
 import pytest
 
 from command import program_path
@@ -140,7 +140,8 @@ def test_ui_shows_the_captures_in_the_folder_that_its_config_names(team):
     command, home = [program_path(), "ui", "--config", config], {"HOME": str(team.folder)}
     with subprocess.Popen(command, env=home, stdout=subprocess.PIPE, text=True) as ui:
         try:
-            [exchange] = json.load(urlopen(ui.stdout.readline().strip() + "/data/exchanges"))
+            url = ui.stdout.readline().strip() + "/data/exchanges"
+            [exchange] = httpx2.get(url, trust_env=False, timeout=60).json()
         finally:
             ui.terminate()
     assert capture.stem.endswith(f"-{exchange['id']}")
