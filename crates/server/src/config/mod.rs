@@ -14,6 +14,7 @@ mod holdout;
 mod keys;
 mod ledger;
 mod loader;
+mod masking;
 mod other_gateways;
 mod own_algorithms;
 mod reference;

@@ -8,6 +8,8 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::Serialize;
 use switchyard_libsy::algorithms::suggestion;
 
+use super::masking::masked;
+
 /// To show a mistake takes time in proportion to the file, and so does a guess at a misspelt name.
 const MOST_MISTAKES: usize = 100;
 
@@ -133,35 +135,4 @@ impl Mistakes {
         });
         Err(ConfigReport { plain, coloured, findings: findings.collect() })
     }
-}
-
-/// `text` with stars over whatever may be a secret, since reports end up in logs. Offsets hold.
-fn masked(text: &str) -> String {
-    let mask_line = |line: &str| {
-        let (open, secret) = line.split_at(start_of_secret(line).unwrap_or(line.len()));
-        let stars = secret.chars().map(|c| if c.is_ascii_alphanumeric() { '*' } else { c });
-        open.chars().chain(stars).collect::<String>()
-    };
-    text.split_inclusive('\n').map(mask_line).collect()
-}
-
-fn start_of_secret(line: &str) -> Option<usize> {
-    const SIGNS: &[&str] =
-        &["key", "auth", "secret", "token", "password", "cookie", "proxy", "url", "headers"];
-    let lower = line.to_ascii_lowercase();
-    let value_after = |at: usize| Some(at + line[at..].find('=')? + 1);
-    let sign = SIGNS.iter().filter_map(|sign| lower.find(sign)).min();
-    // A URL's login or query may be a secret under any key. In a command, no `=` need come before one.
-    let has_login_or_query =
-        line.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']));
-    if has_login_or_query || (sign.is_some() && lower.contains("command")) {
-        return Some(value_after(0).unwrap_or(0));
-    }
-    let start = value_after(sign?)?;
-    let (name, value) = (line[..start - 1].trim(), &line[start..]);
-    let is_plain_url = matches!(name, "base_url" | "url")
-        && !value.contains(['?', '@', '='])
-        && !value.contains("://:");
-    let is_variable = name.contains("_env") && !value.contains(|c: char| c.is_ascii_lowercase());
-    (!is_plain_url && !is_variable).then_some(start)
 }

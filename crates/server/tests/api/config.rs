@@ -79,10 +79,31 @@ fn a_report_quotes_no_secret() {
         "[store]\nurl_env = 'hunter2'",
         "[decision_clients.d]\nformat = 'system_one'\nendpoint = 'ftp://localhost/v1?code=hunter2'",
         "routes.main.check.command = ['', '-H', 'Authorization: Bearer hunter2']",
+        "[store]\nurl = 'redis-cli -a hunter2'",
+        "[keys]\nann = 'hunter2'",
+        "llm_clients.p.api_key: hunter2",
+        "llm_clients.p.credential = 'hunter2'",
+        "[llm_clients.q.extra_headers]\nx-pass = 'hunter2",
+        "llm_clients.p.extra_headers = [\n  'x-pass hunter2',\n]",
+        "llm_clients.p.extra_headers = '''\nhunter2\n'''",
+        "routes.main.check.command = [\n  'curl',\n  'hunter2' 'more',\n]",
     ];
     for line in lines {
         let report = report(&config("openai_chat", "http://localhost", line));
         assert!(!report.contains("hunter2"), "{report}");
+    }
+}
+
+#[test]
+fn a_report_shows_the_lines_after_a_secret() {
+    for secret in [
+        "llm_clients.p.extra_headers = {\n  a = 'b',\n}\n",
+        "llm_clients.p.proxy = '''\nA'''\n",
+        "[llm_clients.q.extra_headers]\na = 'b'\n[server]\n",
+    ] {
+        let more = format!("{secret}misspelt = 'shown'");
+        let report = report(&config("openai_chat", "http://localhost", &more));
+        assert!(report.contains("misspelt = 'shown'"), "{report}");
     }
 }
 
