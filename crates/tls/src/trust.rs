@@ -113,7 +113,9 @@ impl ServerCertVerifier for Verifier {
         let is_listed = listed.contains(presented);
         if let Some(system) = &self.system {
             match system.verify_server_cert(presented, intermediates, name, ocsp_response, now) {
-                Err(Error::InvalidCertificate(_)) if is_listed => {}
+                // The list stands in for an authority, and does not undo a revocation.
+                Err(Error::InvalidCertificate(fault))
+                    if is_listed && fault != CertificateError::Revoked => {}
                 verdict => return verdict,
             }
         }
