@@ -240,3 +240,18 @@ def test_a_key_in_the_query_is_not_relayed(team):
             reply = gateway.http.post(path, params=in_query | more, headers=headers, json={"contents": []})
             assert reply.status_code == 200, reply.text
             assert team.upstream.seen[-1].path == sent
+
+
+@pytest.mark.parametrize("client", ["chat", "forwarding"])
+def test_only_a_forwarding_client_is_relayed_a_providers_key_and_none_the_gateways(team, client):
+    forwarding = f'[llm_clients.forwarding]\nformat = "openai_chat"\nbase_url = "{team.upstream.url}/v1"\n'
+    gateway = team.start(
+        key("root", "admin = true") + forwarding + "forward_auth = true\n", top=f'fallback_client = "{client}"'
+    )
+    team.upstream.responder = lambda seen: Script.json({})
+    headers = {"x-switchyard-key": secret("root"), "x-goog-api-key": secret("root")}
+    reply = gateway.http.get("/v1beta/files?key=the-callers-own&pageToken=2", headers=headers)
+    assert reply.status_code == 200, reply.text
+    query = "key=the-callers-own&pageToken=2" if client == "forwarding" else "pageToken=2"
+    assert team.upstream.seen[-1].path == f"/v1beta/files?{query}"
+    assert secret("root") not in repr(team.upstream.seen)

@@ -86,9 +86,13 @@ impl Address {
     }
 
     /// Where a request goes that was made to the gateway's own root.
-    pub(crate) fn relayed(&self, uri: &Uri) -> Result<PathAndQuery, http::Error> {
+    pub(crate) fn relayed(
+        &self,
+        path: &str,
+        query: Option<&str>,
+    ) -> Result<PathAndQuery, http::Error> {
         let root = self.prefix.strip_suffix(VERSION).unwrap_or(&self.prefix);
-        self.with_query([root, uri.path()].concat(), uri.query())
+        self.with_query([root, path].concat(), query)
     }
 
     fn with_query(

@@ -23,7 +23,9 @@ impl Provider {
                 "a client with a key in its `base_url` relays nothing",
             ));
         }
-        let path = self.address.relayed(request.uri()).map_err(bad_path)?;
+        let query = self.passed_query(request.uri().query());
+        let path =
+            self.address.relayed(request.uri().path(), query.as_deref()).map_err(bad_path)?;
         let mut sent = headers::end_to_end(request.headers());
         // A compressed reply could not be searched for keys.
         sent.remove(header::ACCEPT_ENCODING);
@@ -44,5 +46,12 @@ impl Provider {
             response.headers_mut().remove(name);
         }
         Ok(response)
+    }
+
+    /// What it is sent of a caller's `query`. Gemini's callers may put their API key there.
+    pub(crate) fn passed_query(&self, query: Option<&str>) -> Option<String> {
+        let is_passed = |pair: &&str| self.config.forward_auth || !pair.starts_with("key=");
+        let passed = Vec::from_iter(query?.split('&').filter(is_passed));
+        (!passed.is_empty()).then(|| passed.join("&"))
     }
 }

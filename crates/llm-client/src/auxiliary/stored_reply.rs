@@ -32,7 +32,8 @@ impl Upstream {
     {
         let (provider, operation) = (&self.provider, Operation::Answer);
         let replies = self.endpoint(operation, false).map_or("", |it| it.url.path());
-        let query = query.map(|query| format!("?{query}")).unwrap_or_default();
+        let query =
+            provider.passed_query(query).map(|query| format!("?{query}")).unwrap_or_default();
         let url = provider.address.url(&format!("{replies}/{id}{query}")).map_err(bad_path)?;
         let mut sent = self.headers(&caller.headers, true, &[]);
         sent.remove(header::CONTENT_TYPE);

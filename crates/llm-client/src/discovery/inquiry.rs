@@ -89,7 +89,8 @@ impl<'a> Inquiry<'a> {
     }
 
     fn under_root(&self, path: &str) -> Option<PathAndQuery> {
-        self.upstream.provider.address.relayed(&path.parse().ok()?).ok()
+        let asked: PathAndQuery = path.parse().ok()?;
+        self.upstream.provider.address.relayed(asked.path(), asked.query()).ok()
     }
 
     async fn exchange(&self, path: Option<PathAndQuery>, body: Option<Value>) -> Option<Answer> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::Request;
-use http::Uri;
 use http::header::{HeaderMap, HeaderValue};
+use http::request::Parts;
 use switchyard_protocol::{ErrorKind, LlmError};
 use switchyard_translation::HttpBinding;
 
@@ -96,13 +96,17 @@ impl KeySet {
         verdict
     }
 
-    /// Leaves out of `uri` each parameter that holds a key, so that no provider is sent one.
-    pub(crate) fn remove_from_query(&self, api_keys: &ApiKeys, uri: &mut Uri) {
+    /// Leaves out each header and query parameter that holds a key, for a request that is passed
+    /// on as it is. Its path need not tell its format, and so neither where its key is.
+    pub(crate) fn remove_keys(&self, api_keys: &ApiKeys, Parts { uri, headers, .. }: &mut Parts) {
+        let is_key = |value: &str| self.find(secret_in(value), api_keys).is_some();
+        let with_key = headers.iter().filter(|(_, value)| value.to_str().is_ok_and(is_key));
+        for name in Vec::from_iter(with_key.map(|(name, _)| name.clone())) {
+            headers.remove(name);
+        }
         let Some(query) = uri.query() else { return };
-        let holds_key = |pair: &str| {
-            let mut decoded = form_urlencoded::parse(pair.as_bytes());
-            decoded.any(|(_, value)| self.find(secret_in(&value), api_keys).is_some())
-        };
+        let holds_key =
+            |pair: &str| form_urlencoded::parse(pair.as_bytes()).any(|(_, value)| is_key(&value));
         let rest = Vec::from_iter(query.split('&').filter(|pair| !holds_key(pair))).join("&");
         let separator = if rest.is_empty() { "" } else { "?" };
         *uri = [uri.path(), separator, &rest].concat().parse().unwrap_or_default();

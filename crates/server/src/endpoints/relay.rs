@@ -39,8 +39,8 @@ pub(super) async fn relay(
     let body = services.in_flight.read(body, &config.server).await?;
     if let Some(presented) = head.extensions.get::<PresentedKey>() {
         presented.check_relay(provider)?;
-        config.key_set.remove_from_query(&services.api_keys, &mut head.uri);
         services.limiter.count_request(&presented.key.limits).await?;
+        config.key_set.remove_keys(&services.api_keys, &mut head);
     }
     Ok(provider.relay(http::Request::from_parts(head, body)).await?.map(Body::from_stream))
 }

@@ -45,7 +45,7 @@ pub(super) async fn serve(
         return relay(services, config, Request::from_parts(head, body)).await;
     }
     if let Some(key) = &key {
-        config.key_set.remove_from_query(&services.api_keys, &mut head.uri);
+        config.key_set.remove_keys(&services.api_keys, &mut head);
         services.limiter.count_request(&key.limits).await?;
     }
     let stored = stored.ok_or_else(|| not_found(&id))?;
