@@ -58,14 +58,20 @@ def test_the_manuals_program_is_answered_through_the_manuals_config(start, upstr
     assert gemini.accepted(sent.raw).safety_settings[0].threshold == "BLOCK_ONLY_HIGH"
 
 
-def test_a_malformed_call_is_asked_for_again_and_both_attempts_are_billed(start, upstream):
+@pytest.mark.parametrize("is_answered", [True, False])
+def test_a_malformed_call_is_asked_for_again_and_every_attempt_is_billed(start, upstream, is_answered):
     price = "[targets.flash]\nprice = { input = 1000, output = 2000 }"
     gateway = start(manuals_config(upstream.url).replace("[targets.flash]", price))
     counts = {"usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": 10}}
-    replies = gemini.chunk([], "MALFORMED_FUNCTION_CALL"), gemini.chunk([{"text": "ok"}], "STOP")
+    malformed = gemini.chunk([], "MALFORMED_FUNCTION_CALL")
+    replies = [malformed, gemini.chunk([{"text": "ok"}], "STOP")] if is_answered else [malformed] * 3
     upstream.play(*(Script.json(reply | counts) for reply in replies))
-    assert read(CHAT, gateway.post(CHAT, ask(CHAT, CHAT) | {"model": "flash"}).content).text == "ok"
-    assert eventually(lambda: gateway.http.get("/v1/stats").json()["total_cost_usd"]) == pytest.approx(0.24)
+    reply = gateway.post(CHAT, ask(CHAT, CHAT) | {"model": "flash"})
+    assert (read(CHAT, reply.content).text == "ok") if is_answered else (reply.status_code == 502)
+    eventually(lambda: gateway.http.get("/v1/stats").json()["total_requests"])
+    stats, attempts = gateway.http.get("/v1/stats").json(), len(replies)
+    assert stats["total_cost_usd"] == pytest.approx(0.12 * attempts)
+    assert (stats["total_tokens"]["prompt"], stats["total_tokens"]["completion"]) == (100 * attempts, 10 * attempts)
 
 
 @pytest.mark.parametrize("words", ["Corrupted thought signature.", "Thought signature is not valid."])

@@ -130,14 +130,23 @@ pub struct AttemptRecord {
 }
 
 impl CallRecord {
-    /// The tokens to pay for: none for a call that failed before any content, unless the model ran
-    /// and failed to write a reply. What the provider did not report, as when a stream is cut or
-    /// given up, is estimated from the size of the text and from what is known of hidden reasoning.
-    pub fn billed_usage(&self) -> Usage {
+    /// The tokens that the provider counted, also in attempts in which the model failed to write a
+    /// reply.
+    #[doc(hidden)]
+    #[inline]
+    pub fn reported_usage(&self) -> Usage {
         let mut usage = self.usage.unwrap_or_default();
         if self.failed_runs.count() > 0 {
             usage.charges.own_iterations.add_all(self.failed_runs);
         }
+        usage
+    }
+
+    /// The tokens to pay for: none for a call that failed before any content, unless the model ran
+    /// and failed to write a reply. What the provider did not report, as when a stream is cut or
+    /// given up, is estimated from the size of the text and from what is known of hidden reasoning.
+    pub fn billed_usage(&self) -> Usage {
+        let mut usage = self.reported_usage();
         if self.is_estimated() {
             if !self.has_prompt_count() {
                 usage.input_tokens = Some(self.estimated_input_tokens.into());

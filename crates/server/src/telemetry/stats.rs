@@ -101,7 +101,7 @@ impl Stats {
         };
         let model = models.entry(model.into()).or_default();
         model.tokens.add(tokens);
-        model.spend.add(Spend::of(call));
+        model.spend.add(Spend::of(call, tokens));
         model.largest_prompt =
             model.largest_prompt.max(call.usage.and_then(|it| it.input_tokens).unwrap_or(0));
         if call.error.is_some() {
@@ -185,8 +185,10 @@ impl Stats {
 }
 
 impl Spend {
-    fn of(call: &CallRecord) -> Self {
-        let (cost, is_billed) = (call.cost(), call.first_content.is_some());
+    fn of(call: &CallRecord, tokens: Tokens) -> Self {
+        let cost = call.cost();
+        // A model may have run, and failed before any content.
+        let is_billed = call.first_content.is_some() || tokens.total() > 0 || cost > Some(0.0);
         Self {
             dollars: if is_billed { cost } else { None },
             unpriced_calls: (is_billed && cost.is_none()).into(),

@@ -15,7 +15,7 @@ pub(super) struct Tokens {
 
 impl Tokens {
     pub(super) fn of(call: &CallRecord) -> Self {
-        let usage = call.usage.unwrap_or_default().with_iterations();
+        let usage = call.reported_usage().with_iterations();
         Self {
             prompt_tokens: usage.input_tokens.unwrap_or(0),
             cached_tokens: usage.cached_input_tokens.unwrap_or(0),
