@@ -54,7 +54,7 @@ async fn get(url: &Uri) -> Result<Response<ReplyBody>, String> {
     if host.as_str().contains('@') {
         return Err("a URL must not hold a user or password".into());
     }
-    let server = HttpClient::new(host.as_str(), &format!("{scheme}://{host}"), None)
+    let server = HttpClient::new("server", &format!("{scheme}://{host}"), None)
         .map_err(|cause| cause.to_string())?;
     let mut request = Request::new(Bytes::new());
     *request.uri_mut() = url.clone();

@@ -26,10 +26,10 @@ pub struct HttpClient {
 }
 
 impl HttpClient {
-    /// A client for the scheme and host of `url`, which errors call `name`.
+    /// A client for the scheme and host of `url`, which errors call "the `name`".
     pub fn new(name: &str, url: &str, ca_file: Option<&Path>) -> Result<Self, SettingError> {
         let options = ConnectOptions { timeout: CONNECT_TIMEOUT, proxy: None, ca_file };
-        Ok(Self { pool: Pool::new(name, Connector::new(&Address::parse(url)?, options)?) })
+        Ok(Self { pool: Pool::of_other(name, Connector::new(&Address::parse(url)?, options)?) })
     }
 
     /// Sends `request` to the path and query of its URI, once. `timeout` covers the whole reply.

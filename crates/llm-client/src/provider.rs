@@ -124,7 +124,7 @@ impl Provider {
             key: key.map(str::to_owned),
             extra_headers: extra_headers(&config, binding)?,
             secrets: Secrets::default().and(secrets),
-            pool: Pool::new(name, Connector::new(&address, connect_options(&config))?),
+            pool: Pool::of_provider(name, Connector::new(&address, connect_options(&config))?),
             breakers: Mutex::default(),
             counters: OnceLock::new(),
             address,
@@ -230,7 +230,10 @@ impl Provider {
 
     /// Connections of their own, for work on a runtime that will not last.
     pub(crate) fn separate_pool(&self) -> Result<Arc<Pool>, SettingError> {
-        Ok(Pool::new(&self.name, Connector::new(&self.address, connect_options(&self.config))?))
+        Ok(Pool::of_provider(
+            &self.name,
+            Connector::new(&self.address, connect_options(&self.config))?,
+        ))
     }
 
     pub(crate) fn connect_timeout(&self) -> Duration {

@@ -48,13 +48,11 @@ impl Watchdog {
         }
         ready!(self.timer.as_mut().poll(cx));
         let message = if self.deadline == Some(self.timer.deadline()) {
-            format!("{} did not finish before the call's deadline (`timeout_ms`)", pool.label)
+            let problem = format!("{} did not finish before the call's deadline", pool.label);
+            pool.with_key(problem, "timeout_ms")
         } else {
-            format!(
-                "{} sent nothing for {} ms (`idle_timeout_ms`)",
-                pool.label,
-                self.idle.as_millis()
-            )
+            let problem = format!("{} sent nothing for {} ms", pool.label, self.idle.as_millis());
+            pool.with_key(problem, "idle_timeout_ms")
         };
         Poll::Ready(LlmError::new(ErrorKind::Timeout, message))
     }

@@ -84,7 +84,10 @@ impl Connector {
     }
 
     /// A new connection, and whether it speaks HTTP/2.
-    pub(super) async fn connect(&self) -> Result<(Box<dyn Socket>, bool), BoxError> {
+    pub(super) async fn connect(
+        &self,
+        address_key: Option<&str>,
+    ) -> Result<(Box<dyn Socket>, bool), BoxError> {
         let first_hop = self.proxy.as_ref().map_or(&self.root, Intercept::uri);
         let mut stream = self.tcp.clone().call(first_hop.clone()).await?.into_inner();
         let Some((connector, name)) = &self.tls else { return Ok((Box::new(stream), false)) };
@@ -92,7 +95,7 @@ impl Connector {
             self.open_tunnel(proxy, &mut stream).await?;
         }
         let handshake = connector.connect(name.clone(), stream).await;
-        let stream = handshake.map_err(|failure| tls::explain(failure, "base_url"))?;
+        let stream = handshake.map_err(|failure| tls::explain(failure, address_key))?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(tls::HTTP2);
         Ok((Box::new(stream), is_http2))
     }

@@ -1,4 +1,4 @@
-//! The open connections to one provider.
+//! The open connections to one server.
 
 use std::error::Error;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -29,8 +29,10 @@ const LEAST_CAPACITY_TO_WAIT_FOR: usize = 8;
 
 pub(crate) struct Pool {
     pub(crate) connector: Connector,
-    /// The provider and its address, as messages name them.
+    /// The server and its address, as messages name them.
     pub(crate) label: String,
+    /// Only a provider's limits and address come from the keys of a client's config.
+    is_provider: bool,
     open: Mutex<Open>,
     /// Whether the next connection is likely to serve many calls, so that they should wait for it.
     expects_sharing: AtomicBool,
@@ -60,14 +62,29 @@ pub(super) enum Lease {
 }
 
 impl Pool {
-    pub(crate) fn new(name: &str, connector: Connector) -> Arc<Self> {
-        Arc::new(Self {
-            label: format!("provider `{name}` at {}", connector.route()),
+    pub(crate) fn of_provider(name: &str, connector: Connector) -> Arc<Self> {
+        Arc::new(Self { is_provider: true, ..Self::new(&format!("provider `{name}`"), connector) })
+    }
+
+    /// `role` is what the server is to the gateway, such as `webhook`.
+    pub(crate) fn of_other(role: &str, connector: Connector) -> Arc<Self> {
+        Arc::new(Self::new(&format!("the {role}"), connector))
+    }
+
+    fn new(server: &str, connector: Connector) -> Self {
+        Self {
+            label: format!("{server} at {}", connector.route()),
+            is_provider: false,
             expects_sharing: AtomicBool::new(connector.offers_http2()),
             connector,
             open: Mutex::default(),
             connecting: Default::default(),
-        })
+        }
+    }
+
+    /// `problem`, with the `key` that sets the limit if this server has such a key.
+    pub(super) fn with_key(&self, problem: String, key: &str) -> String {
+        if self.is_provider { format!("{problem} (`{key}`)") } else { problem }
     }
 
     pub(super) async fn send(
@@ -143,7 +160,10 @@ impl Pool {
         let cause = match timeout(limit, self.share_or_open()).await {
             Ok(Ok(connection)) => return Ok(connection),
             Ok(Err(cause)) => describe(&*cause),
-            Err(_) => format!("no answer within {} ms (`connect_timeout_ms`)", limit.as_millis()),
+            Err(_) => {
+                let problem = format!("no answer within {} ms", limit.as_millis());
+                self.with_key(problem, "connect_timeout_ms")
+            }
         };
         let message = format!("cannot connect to {}: {cause}", self.label);
         Err(LlmError::new(ErrorKind::Transport, message))
@@ -176,7 +196,8 @@ impl Pool {
     }
 
     async fn handshake(&self) -> Result<Connection, BoxError> {
-        let (socket, is_http2) = self.connector.connect().await?;
+        let address_key = self.is_provider.then_some("base_url");
+        let (socket, is_http2) = self.connector.connect(address_key).await?;
         if is_http2 {
             return Http2::handshake(socket).await.map(Connection::Http2);
         }

@@ -43,25 +43,31 @@ impl TlsClient {
     /// Shakes hands over `stream`.
     pub async fn connect(&self, stream: TcpStream) -> Result<TlsStream<TcpStream>, BoxError> {
         let handshake = TlsConnector::from(self.config.clone()).connect(self.name.clone(), stream);
-        handshake.await.map_err(|failure| explain(failure, "url"))
+        handshake.await.map_err(|failure| explain(failure, Some("url")))
     }
 }
 
-/// A failed handshake, with what mends it if the certificate is the cause. The config names the
-/// server in `address_key`.
-pub(super) fn explain(failure: io::Error, address_key: &str) -> BoxError {
-    const TRUST_IT: &str = "To trust it, name it or its authority's certificate in `ca_file`";
+/// A failed handshake, with what mends it if the certificate is the cause. `address_key` is
+/// given if the server comes from a table of the config that has this key and a `ca_file`.
+pub(super) fn explain(failure: io::Error, address_key: Option<&str>) -> BoxError {
     let Some(Error::InvalidCertificate(fault)) = failure.get_ref().and_then(|it| it.downcast_ref())
     else {
         return failure.into();
     };
+    let trust_it = match address_key {
+        Some(_) => "To trust it, name it or its authority's certificate in `ca_file`",
+        None => {
+            "To trust it, add it or its authority's certificate to the system's, or name it in `ca_file` where that can be set"
+        }
+    };
     match fault {
-        _ if is_marked_as_authority(fault) => format!("its certificate is self-signed. {TRUST_IT}"),
+        _ if is_marked_as_authority(fault) => format!("its certificate is self-signed. {trust_it}"),
         CertificateError::UnknownIssuer | CertificateError::BadSignature => {
-            format!("its certificate is not signed by a known authority. {TRUST_IT}")
+            format!("its certificate is not signed by a known authority. {trust_it}")
         }
         CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
-            format!("{failure}. Its `subjectAltName` must hold the host of `{address_key}`")
+            let address = address_key.map_or("its URL".into(), |key| format!("`{key}`"));
+            format!("{failure}. Its `subjectAltName` must hold the host of {address}")
         }
         _ => return failure.into(),
     }

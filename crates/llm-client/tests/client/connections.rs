@@ -12,6 +12,7 @@ use h2::Reason;
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+use switchyard_llm_client::HttpClient;
 use tempfile::NamedTempFile;
 use tokio::io::AsyncRead;
 use tokio::net::TcpStream;
@@ -398,4 +399,22 @@ async fn a_download_is_called_too_large_only_if_it_is() {
         let cause = file.await.unwrap_err();
         assert!(cause.contains(words), "{cause}");
     }
+}
+
+#[tokio::test]
+async fn a_server_that_is_no_provider_is_not_given_a_providers_name_or_keys() {
+    let failure = async |url: &str, ca_file, timeout| {
+        let client = HttpClient::new("webhook", url, ca_file).unwrap();
+        let reply = client.send(http::Request::new(Bytes::new()), timeout).await;
+        reply.err().unwrap().message().to_owned()
+    };
+    let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = silent.local_addr().unwrap();
+    let late = failure(&format!("http://{address}"), None, Some(Duration::from_millis(10))).await;
+    assert_eq!(late, format!("the webhook at {address} did not finish before the call's deadline"));
+
+    let other = Server::secure(certificate_for("other.test"), "h2", |_, _| async {}).await;
+    let refused = failure(&other.config.base_url, other.config.ca_file.as_deref(), None).await;
+    assert!(refused.starts_with("cannot connect to the webhook at "), "{refused}");
+    assert!(refused.ends_with("must hold the host of its URL"), "{refused}");
 }

@@ -143,7 +143,7 @@ fn collector(
         return Err(endpoint.error("must start with `https://` or `http://`"));
     };
     let ca_file = certificate.as_ref().map(|file| Path::new(&file.value));
-    HttpClient::new("otlp", &format!("{scheme}://{authority}"), ca_file).map_err(|cause| {
+    HttpClient::new("collector", &format!("{scheme}://{authority}"), ca_file).map_err(|cause| {
         let at_fault = match &certificate {
             Some(certificate) if cause.key() == "ca_file" => certificate,
             _ => endpoint,

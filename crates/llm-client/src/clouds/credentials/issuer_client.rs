@@ -48,7 +48,7 @@ impl IssuerClient {
             proxy,
             ca_file: self.ca_file.as_deref(),
         };
-        let pool = Pool::new("credentials", Connector::new(&address, options).map_err(unusable)?);
+        let pool = Pool::of_other("issuer", Connector::new(&address, options).map_err(unusable)?);
         let path = request.uri().path_and_query().cloned();
         let path = path.unwrap_or(PathAndQuery::from_static("/"));
         let watchdog = Watchdog::new(LONGEST_EXCHANGE, Some(Instant::now() + LONGEST_EXCHANGE));
