@@ -1,23 +1,27 @@
 //! `switchyard translate`, run as a process.
 
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 const CHAT_TO_MESSAGES: &str = "--from openai_chat --to anthropic_messages";
 const REQUEST: &str =
     r#"{"model": "m", "seed": 7, "messages": [{"role": "user", "content": "Hi"}]}"#;
 const CHUNK: &str = r#"data: {"choices": [{"delta": {"content": "Hello"}}]}"#;
 
-/// Whether it succeeded, its output and its errors.
-fn translate(flags: &str, input: impl AsRef<[u8]>) -> (bool, String, String) {
-    let mut child = Command::new(env!("CARGO_BIN_EXE_switchyard"))
+fn start(flags: &str) -> Child {
+    Command::new(env!("CARGO_BIN_EXE_switchyard"))
         .arg("translate")
         .args(flags.split(' '))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
-        .unwrap();
+        .unwrap()
+}
+
+/// Whether it succeeded, its output and its errors.
+fn translate(flags: &str, input: impl AsRef<[u8]>) -> (bool, String, String) {
+    let mut child = start(flags);
     _ = child.stdin.take().unwrap().write_all(input.as_ref());
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -71,5 +75,21 @@ fn bad_input_fails_with_its_cause() {
     ] {
         let (succeeded, _, errors) = translate(flags, input);
         assert!(!succeeded && errors.contains(cause), "{errors}");
+    }
+}
+
+#[test]
+fn a_reader_that_has_left_is_no_failure() {
+    // More than a pipe holds, so the write fails even if another test's fork briefly has the pipe open.
+    let long = "word ".repeat(100_000);
+    let request =
+        format!(r#"{{"model": "m", "messages": [{{"role": "user", "content": "{long}"}}]}}"#);
+    let stream = format!("{}\n\ndata: [DONE]\n\n", CHUNK.replace("Hello", &long));
+    for input in [request, stream] {
+        let mut child = start("--from openai_chat --to openai_chat");
+        drop(child.stdout.take());
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert_eq!((output.status.code(), str::from_utf8(&output.stderr)), (Some(0), Ok("")));
     }
 }
