@@ -13,11 +13,14 @@ pub(crate) fn lines(text: &str) -> String {
     escaped(&text.replace("\r\n", "\n"), &['\n', '\t'], |it| it.escape_default().to_string())
 }
 
+pub(crate) fn json(value: &impl Serialize) -> serde_json::Result<String> {
+    Ok(json_text(&serde_json::to_string_pretty(value)?) + "\n")
+}
+
 /// JSON's own escapes leave out some controls. Those can only be within strings, where an escape
 /// means the same.
-pub(crate) fn json(value: &impl Serialize) -> serde_json::Result<String> {
-    let text = serde_json::to_string_pretty(value)?;
-    Ok(escaped(&text, &['\n'], |it| format!("\\u{:04x}", u32::from(it))) + "\n")
+pub(crate) fn json_text(json: &str) -> String {
+    escaped(json, &['\n'], |it| format!("\\u{:04x}", u32::from(it)))
 }
 
 fn escaped(text: &str, allowed: &[char], escape: fn(char) -> String) -> String {

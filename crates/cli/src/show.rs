@@ -1,5 +1,7 @@
 //! How reports show numbers and tables.
 
+use unicode_width::UnicodeWidthStr;
+
 use crate::printable;
 
 /// Columns are padded to this width at most, so that one long cell does not widen every line.
@@ -25,16 +27,23 @@ pub(crate) fn table(rows: &[impl AsRef<[String]>], align: Align) -> Vec<String> 
         Align::RightAfter(names) => names,
     };
     let widths = Vec::from_iter((0..columns).map(|column| {
-        let lengths = rows.iter().map(|row| row[column].chars().count());
+        let lengths = rows.iter().map(|row| row[column].width());
         lengths.max().unwrap_or(0).min(WIDEST_COLUMN)
     }));
     let line = |row: &[String]| {
         let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
-            if column < names { format!("{cell:width$}  ") } else { format!("{cell:>width$}  ") }
+            let gap = padding(cell, width);
+            if column < names { format!("{cell}{gap}  ") } else { format!("{gap}{cell}  ") }
         });
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(|row| line(row)).collect()
+}
+
+/// The spaces that fill `text` to `width` columns of a terminal. `format!` counts characters, of
+/// which a Chinese or Japanese one takes two columns.
+pub(crate) fn padding(text: &str, width: usize) -> String {
+    " ".repeat(width.saturating_sub(text.width()))
 }
 
 pub(crate) fn percent(share: f64) -> String {

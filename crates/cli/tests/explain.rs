@@ -9,6 +9,8 @@ llm_clients.a = { format = 'openai_chat', base_url = 'http://127.0.0.1:9/v1', ap
 targets.big = { id = 'large-model', llm_client = 'a' }
 targets.small = { id = 'small-model', llm_client = 'a' }
 routes.auto = { id = 'auto', type = 'auto', capable_target = 'big', efficient_target = 'small' }
+targets.'小型' = { id = \"wipe\\u001b[2J\\u009b\", llm_client = 'a' }
+routes.odd = { id = 'odd', type = 'passthrough', target = '小型' }
 routes.advised = { id = 'advised', type = 'advisor', executor_target = 'small', advisor_target = 'big' }
 targets.tiny = { id = 'tiny-model', llm_client = 'a', context_window = 1000 }
 [routes.judged]
@@ -160,4 +162,13 @@ fn bad_input_is_named() {
         let error = explain(request, flags).unwrap_err();
         assert!(error.contains(words), "{error}");
     }
+}
+
+#[test]
+fn control_codes_are_escaped_and_wide_names_line_up() {
+    let request = r#"{"model": "odd", "messages": [{"role": "user", "content": "Hi"}]}"#;
+    let printed = explain(request, &["--turns"]).unwrap();
+    assert!(printed.contains(r"小型 (wipe\u{1b}[2J\u{9b})"), "{printed}");
+    assert!(printed.contains("\n  小型       1 (100.0%)\n"), "{printed}");
+    assert!(!printed.contains(['\u{1b}', '\u{9b}']), "{printed:?}");
 }

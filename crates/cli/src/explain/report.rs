@@ -10,7 +10,7 @@ use switchyard_server::{Route, RouteCheck};
 
 use super::Outcome;
 use crate::printable;
-use crate::show::percent;
+use crate::show::{padding, percent};
 
 pub(super) struct Report<W> {
     out: W,
@@ -63,10 +63,11 @@ impl<W: Write> Report<W> {
             if !outcome.deployments.is_empty() {
                 line["deployments"] = json!(outcome.deployments);
             }
-            return writeln!(self.out, "{line}");
+            return writeln!(self.out, "{}", printable::json_text(&line.to_string()));
         }
         let turn = if self.by_turn { format!(", turn {}", self.turn) } else { String::new() };
-        let (request, id, algorithm) = (self.conversations, route.id(), route.algorithm().name());
+        let (request, algorithm) = (self.conversations, route.algorithm().name());
+        let id = printable::line(route.id());
         writeln!(self.out, "Request {request}{turn}, route {id} ({algorithm})")?;
         for (label, text) in rows(route, outcome).iter().filter(|(_, text)| !text.is_empty()) {
             writeln!(self.out, "  {label:<10} {}", printable::line(text))?;
@@ -82,7 +83,8 @@ impl<W: Write> Report<W> {
         writeln!(self.out, "Turns decided: {total}")?;
         for (model, turns) in &self.turns_by_model {
             let share = percent(*turns as f64 / total as f64);
-            writeln!(self.out, "  {:<10} {turns} ({share})", model.as_str())?;
+            let model = printable::line(model.as_str());
+            writeln!(self.out, "  {model}{} {turns} ({share})", padding(&model, 10))?;
         }
         let each = self.switches as f64 / self.conversations as f64;
         writeln!(self.out, "Switches: {} ({each:.2} for each conversation)", self.switches)

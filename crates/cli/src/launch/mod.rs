@@ -46,7 +46,7 @@ use self::summary::Summary;
 use crate::budget::BudgetFlag;
 use crate::capture::{self, Capture};
 use crate::source::{LOADING_TIME, Source};
-use crate::{findings, ledger, pipe, process};
+use crate::{findings, ledger, pipe, printable, process};
 
 /// Time for the calls that the agent left open to end, and be counted.
 const GRACE: Duration = Duration::from_secs(1);
@@ -115,7 +115,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<u8> {
     };
     // Standard output is the agent's, and a closed terminal must not change its status.
     let _ = match args.json {
-        true => writeln!(stderr(), "{}", serde_json::to_string(&summary)?),
+        true => writeln!(stderr(), "{}", printable::json_text(&serde_json::to_string(&summary)?)),
         false => write!(stderr(), "\n{summary}"),
     };
     if let Some(warning) = saved_model.filter(|_| !args.json) {

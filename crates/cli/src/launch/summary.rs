@@ -11,6 +11,7 @@ use switchyard_server::capture::Folder;
 
 use super::check::CheckSummary;
 use super::payment::Payment;
+use crate::printable;
 use crate::show::{Align, amount, shell_word, table};
 
 #[derive(Serialize)]
@@ -131,8 +132,9 @@ impl Row {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let payment = printable::lines(&self.payment.to_string());
         if self.models.is_empty() {
-            write!(f, "Switchyard: no model was called.\n{}", self.payment)?;
+            write!(f, "Switchyard: no model was called.\n{payment}")?;
             return self.write_failures(f);
         }
         let titles = ["Switchyard", "calls", "input", "output", "cache hits", "cost"];
@@ -151,9 +153,9 @@ impl fmt::Display for Summary {
         if estimated_calls > 0 {
             writeln!(f, "Calls whose tokens are estimated: {estimated_calls}.")?;
         }
-        write!(f, "{}", self.payment)?;
+        f.write_str(&payment)?;
         if let Some(check) = &self.check {
-            write!(f, "{check}")?;
+            f.write_str(&printable::lines(&check.to_string()))?;
         }
         self.write_failures(f)
     }

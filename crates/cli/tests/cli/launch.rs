@@ -119,6 +119,23 @@ total           2  200000    4000         75%  $0.3000
 }
 
 #[test]
+fn the_summary_escapes_control_codes_and_lines_up_wide_names() {
+    let provider = Provider::start();
+    let config = three_routes(&provider.url)
+        .replace("'priced'", r#""\u001b[2J\u009b""#)
+        .replace("'unpriced'", "'通义千问'");
+    let flags = "--config routes.toml --route a";
+    let (ran, _) = session(flags, &config, &["a", "b"]);
+    for start in ["Switchyard       calls", r"\u{1b}[2J\u{9b}      1", "通义千问             1"]
+    {
+        assert!(ran.err.lines().any(|line| line.starts_with(start)), "{}", ran.err);
+    }
+
+    let (ran, _) = session(&format!("{flags} --json"), &config, &["a"]);
+    assert!(ran.err.contains(r#""\u001b[2J\u009b":{"calls":1"#), "{}", ran.err);
+}
+
+#[test]
 fn an_unknown_price_is_not_zero_and_a_failure_keeps_the_log() {
     let provider = Provider::start();
     let config = three_routes(&provider.url);
