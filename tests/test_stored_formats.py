@@ -64,6 +64,22 @@ def test_quotas_shares_and_linked_turns_on_redis(team):
     eventually(lambda: int(redis.run("GET", "switchyard:1:shares/total")) > fixture["total_bytes"])
 
 
+def test_the_flag_for_items_that_a_quota_displaced(team):
+    """`ann` was given `rs_1`, whose entry then went to keep her quota."""
+    redis, fixture = team.redis(), json.loads((FIXTURES / "store-unlisted-v1.json").read_text())
+    gateway = team.start(KEYS + redis.table())
+
+    def is_passed_on():
+        items = [{"type": "reasoning", "id": "rs_1", "summary": []}, {"role": "user", "content": "What was that?"}]
+        assert gateway.ask("bob", "storing", RESPONSES, store=False, input=items).status_code == 200
+        return "rs_1" in team.last_sent()
+
+    assert is_passed_on()
+    for command in fixture["commands"]:
+        redis.run(*command)
+    assert not is_passed_on()
+
+
 def test_teams_scores_and_sections_on_a_cluster(team):
     """`cy`'s team was warned and refused, `bob`'s `resp_1` has a million tokens, and `ann`'s scores stopped `main`."""
     fixture = json.loads((FIXTURES / "store-cluster-v1.json").read_text())
