@@ -1,4 +1,5 @@
 //! Each request decoder, and every encoder after it: what is sent is a request of its format.
+//! Converse has no request decoder, so there it only has to be JSON.
 
 #![no_main]
 
@@ -6,6 +7,7 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use switchyard_fuzz::ENGINE;
+use switchyard_protocol::RawJson;
 use switchyard_protocol::WireFormat::{
     self, AnthropicMessages, Gemini, OpenAiChat, OpenAiResponses,
 };
@@ -31,19 +33,35 @@ static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
     profiles.map(target).into()
 });
 
+/// Converse's rules differ by the family of the model.
+static CONVERSE_TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
+    let models = ["claude-opus-5", "nova-pro", "llama4", "deepseek-r1", "gpt-oss-120b"];
+    let target = |model: &str| {
+        let mut target = Target::new("bedrock_converse");
+        target.profile = Profile::named("bedrock", &target.format, model).unwrap();
+        target
+    };
+    models.map(target).into()
+});
+
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let body = Bytes::copy_from_slice(input);
     for format in WireFormat::BUILT_IN {
         let Ok(request) = ENGINE.decode_request(&format.id(), body.clone()) else { continue };
         let mut edited = request.llm_request.clone();
         edited.append_note("A note.");
-        for (request, target) in [&request.llm_request, &edited]
-            .into_iter()
-            .flat_map(|request| TARGETS.iter().map(move |target| (request, target)))
-        {
-            let Ok(sent) = ENGINE.encode_request(request, target) else { continue };
-            if let Err(error) = ENGINE.decode_request(&target.format, sent.body.to_bytes()) {
-                assert!(error.message().contains("nested"), "{error}: {:?}", sent.body);
+        for request in [&request.llm_request, &edited] {
+            for target in TARGETS.iter() {
+                let Ok(sent) = ENGINE.encode_request(request, target) else { continue };
+                if let Err(error) = ENGINE.decode_request(&target.format, sent.body.to_bytes()) {
+                    assert!(error.message().contains("nested"), "{error}: {:?}", sent.body);
+                }
+            }
+            for target in CONVERSE_TARGETS.iter() {
+                let Ok(sent) = ENGINE.encode_request(request, target) else { continue };
+                if let Err(error) = RawJson::parse(sent.body.to_bytes()) {
+                    assert!(error.to_string().contains("nested"), "{error}: {:?}", sent.body);
+                }
             }
         }
     }
