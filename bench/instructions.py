@@ -19,6 +19,8 @@ from workloads import AWS_CREDENTIALS, WORKLOADS, Workload
 from harness import Gateway, passthrough_config  # isort: skip
 
 FEW, MANY = 5, 45
+# One more write of the ledger costs as much as a few short requests, so it takes many to hide that.
+MANY_SHORT = 2005
 # Only a thread that has served a request has run this module.
 HTTP_SERVER = "hyper::proto::h1"
 USUAL = ["chat-cross", "stream-same", "stream-cross", "agent-same", "agent-cross", "agent-codex", "agent-stage"]
@@ -47,8 +49,9 @@ async def per_request(binary: str, name: str, serving_threads_only: bool) -> int
     async with await asyncio.start_server(provider.serve, "127.0.0.1", 0, limit=1 << 26) as server:
         url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         config = passthrough_config(url) + STAGE_ROUTE + workload.tables(url)
-        few, many = [await total(binary, config, workload, count, serving_threads_only) for count in (FEW, MANY)]
-    return (many - few) // (MANY - FEW)
+        most = MANY if workload.reply_events else MANY_SHORT
+        few, many = [await total(binary, config, workload, count, serving_threads_only) for count in (FEW, most)]
+    return (many - few) // (most - FEW)
 
 
 async def main(binaries: dict[str, str], workloads: list[str], serving_threads_only: bool) -> None:
