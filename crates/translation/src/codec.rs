@@ -152,6 +152,13 @@ pub trait EventReader: Send {
         true
     }
 
+    /// Whether the last event, if it gave one delta and nothing else, left this reader as it was.
+    /// The reader is then not shown the next events that differ from it only in that delta's text.
+    #[doc(hidden)]
+    fn is_unchanged_by_delta(&self) -> bool {
+        false
+    }
+
     /// Reads `[DONE]`.
     fn read_done(&mut self, _out: &mut Vec<LlmResponseChunk>) {}
 

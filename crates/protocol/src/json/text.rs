@@ -8,7 +8,7 @@ use std::hash::{Hash, Hasher};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::string::next_special;
+use super::string::{closing_quote, near_special, next_special};
 
 /// The length of `\uXXXX`.
 pub(super) const UNIT: usize = 6;
@@ -23,6 +23,20 @@ pub struct Text(Bytes);
 impl Text {
     pub(super) fn from_escaped(bytes: Bytes) -> Self {
         Self(bytes)
+    }
+
+    /// The JSON string whose opening quote is at `opening` in `bytes`, if it is valid.
+    #[doc(hidden)]
+    #[inline]
+    pub fn of_string_at(bytes: &Bytes, opening: usize) -> Option<Self> {
+        bytes.get(opening).filter(|byte| **byte == b'"')?;
+        let closing = match near_special(bytes, opening + 1) {
+            Some(quote) if bytes.get(quote) == Some(&b'"') => quote,
+            _ => closing_quote(bytes, opening, &mut false).ok()?,
+        };
+        let contents = &bytes[opening + 1..closing];
+        let is_utf8 = contents.is_ascii() || simdutf8::basic::from_utf8(contents).is_ok();
+        is_utf8.then(|| Self(bytes.slice(opening + 1..closing)))
     }
 
     pub(super) fn bytes(&self) -> &Bytes {

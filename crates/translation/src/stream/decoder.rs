@@ -11,6 +11,7 @@ use switchyard_protocol::{
     LlmResponseStreamEvent as Event, RawEvent,
 };
 
+use super::last_delta::LastDelta;
 use crate::formats::errors;
 use crate::reply::{Exchange, Recorder, Restorer, tag_signatures};
 use crate::sse::{Framer, error_payload, is_keep_alive, replace_payload};
@@ -28,6 +29,7 @@ pub struct StreamDecoder {
     /// The provider's events can stand for the chunks, in the provider's format.
     preserves: bool,
     progress: Progress,
+    last_delta: LastDelta,
     /// The events with chunks so far.
     position: u32,
     /// Kept between events, to save allocations.
@@ -61,6 +63,7 @@ impl StreamDecoder {
             exchange: context.exchange.clone(),
             recorder: Recorder::new(context),
             progress: Progress::Nothing,
+            last_delta: LastDelta::default(),
             position: 0,
             read: Vec::new(),
             restored: Vec::new(),
@@ -77,7 +80,19 @@ impl StreamDecoder {
     }
 
     #[inline]
-    pub(crate) fn decode(&mut self, mut raw: RawEvent) -> Event {
+    pub(crate) fn decode(&mut self, raw: RawEvent) -> Event {
+        if let RawEvent::Frame(frame) = &raw
+            && self.progress < Progress::Ended
+            && let Some(delta) = self.last_delta.read(frame)
+        {
+            self.read.push(delta);
+            return self.event(Some(raw));
+        }
+        self.last_delta.forget();
+        self.decode_in_full(raw)
+    }
+
+    fn decode_in_full(&mut self, mut raw: RawEvent) -> Event {
         if let RawEvent::Frame(frame) = &raw
             && let Some(payload) = error_payload(frame)
             && self.progress < Progress::Ended
@@ -117,6 +132,11 @@ impl StreamDecoder {
         if let Err(reported) = self.reader.read(event, &mut self.read) {
             self.read.push(Chunk::Error(reported));
             self.preserves &= self.reader.is_error(event);
+        }
+        if let ([chunk], RawEvent::Frame(frame)) = (&self.read[..], raw)
+            && self.reader.is_unchanged_by_delta()
+        {
+            self.last_delta.keep(frame, chunk);
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod decoder;
 mod encoder;
+mod last_delta;
 mod sequencer;
 
 pub use decoder::StreamDecoder;

@@ -4,6 +4,7 @@ mod bounds;
 mod chains;
 mod conversations;
 mod converse;
+mod deltas;
 mod errors;
 mod features;
 mod gateway;

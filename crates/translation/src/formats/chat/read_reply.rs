@@ -53,6 +53,8 @@ pub(super) struct ChunkReader {
     has_started: bool,
     has_choice: bool,
     has_stopped: bool,
+    /// The last delta had no list or object, such as a call, from which something may have been kept.
+    is_delta_flat: bool,
     next_index: usize,
     open_text: Option<OpenText>,
     last_text: Option<usize>,
@@ -120,6 +122,10 @@ impl EventReader for ChunkReader {
         groq.map_or(Ok(()), errors::reported)
     }
 
+    fn is_unchanged_by_delta(&self) -> bool {
+        self.is_delta_flat
+    }
+
     fn is_error(&self, event: Node<'_>) -> bool {
         errors::reported(event).is_err()
     }
@@ -149,7 +155,10 @@ impl ChunkReader {
 
     #[inline]
     fn read_choice(&mut self, choice: Node<'_>, out: &mut Vec<Chunk>) -> Result<(), LlmError> {
-        match choice.get(if self.is_whole { "message" } else { "delta" }) {
+        let delta = choice.get(if self.is_whole { "message" } else { "delta" });
+        let mut values = delta.into_iter().flat_map(Node::members).map(|(_, value)| value);
+        self.is_delta_flat = !values.any(|value| value.is_array() || value.is_object());
+        match delta {
             // Nearly every event of a stream is a piece of text and nothing else.
             Some(delta) => match delta
                 .members()

@@ -97,6 +97,10 @@ impl EventReader for MessageReader {
         Ok(())
     }
 
+    fn is_unchanged_by_delta(&self) -> bool {
+        true
+    }
+
     fn is_error(&self, event: Node<'_>) -> bool {
         event.peek("type").is_some_and(|kind| kind.is("error"))
     }
