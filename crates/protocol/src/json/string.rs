@@ -11,6 +11,10 @@ const EVEN_BITS: u64 = 0x5555_5555_5555_5555;
 
 /// The offset of the next byte that a string cannot hold bare, or else the end of `input`.
 pub(super) fn next_special(input: &[u8]) -> usize {
+    // To pad a short text for a vector takes longer than to look at each byte.
+    if input.len() < LANE {
+        return input.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..=0x1f)).count();
+    }
     (0..).step_by(2 * LANE).find_map(|at| near_special(input, at)).unwrap_or(input.len())
 }
 
