@@ -80,8 +80,15 @@ def python() -> str:
     with tempfile.TemporaryDirectory() as folder:
         stubgen = Path(sys.executable).with_name("stubgen")
         output(stubgen, "--quiet", "--parse-only", "--output", folder, "python/switchyard")
-        stubs = (stub for stub in sorted(Path(folder).rglob("*.pyi")) if not re.match("_(?!_init)", stub.name))
-        return "\n".join(f"# {stub.relative_to(folder).as_posix()}\n{stub.read_text()}" for stub in stubs)
+        stubs = {stub.relative_to(folder): stub.read_text() for stub in sorted(Path(folder).rglob("*.pyi"))}
+    stubs.pop(Path("switchyard/_native.pyi"), None)
+    sources = "".join(path.read_text() for path in (ROOT / "python/switchyard").rglob("*.py"))
+    exported = set(re.findall(r"\w+", "".join(re.findall(r"^__all__ = \[(.*?)\]", sources, re.MULTILINE | re.DOTALL))))
+    # Of a private module, only the classes that a public one exports.
+    for path in [path for path in stubs if path.name.startswith("_") and path.stem != "__init__"]:
+        classes = re.finditer(r"^(?:@.*\n)*class (\w+).*\n(?:    .*\n)*", stubs[path], re.MULTILINE)
+        stubs[path] = "".join(found[0] for found in classes if found[1] in exported)
+    return "\n".join(f"# {path.as_posix()}\n{text}" for path, text in stubs.items() if text)
 
 
 def main() -> None:
