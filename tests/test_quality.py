@@ -326,7 +326,8 @@ def test_the_stop_lasts_until_a_reset(team):
     before = report(gateway)
     assert before["stopped"] and before["loss"]["low"] > 0.02 and sum(counts(before)) == len(models) < 100
     eventually(lambda: "routing is stopped" in gateway.log)
-    assert f"switchyard quality {gateway.ledger} --reset main" in run("quality", gateway.ledger).stdout
+    named = "URL" if "://" in str(gateway.ledger) else gateway.ledger  # a database's address may hold a password
+    assert f"switchyard quality {named} --reset main" in run("quality", gateway.ledger).stdout
 
     gateway.stop()
     for state in team.folder.glob("ledger-state*"):
